@@ -1,0 +1,88 @@
+"""What the engine answers."""
+
+from typing import Any
+
+import msgspec
+
+
+class Requested(msgspec.Struct, frozen=True):
+    item: str
+    model: str
+    name: str
+
+
+class Choice(msgspec.Struct, frozen=True):
+    item: str
+    model: str
+    provider: str
+    tier: str
+    params: dict[str, Any]
+
+
+class RuleName(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+
+
+class Shadowed(msgspec.Struct, frozen=True):
+    """What a shadow rule would have chosen."""
+
+    rule: str
+    item: str
+    estimate: int | None
+
+
+class Decision(msgspec.Struct, omit_defaults=True):
+    """`code` is set, and `selected` is None, where the request is rejected. `estimate` is in billionths of a USD."""
+
+    why: str
+    code: str | None = None
+    strategy: str | None = None
+    rule: RuleName | None = None
+    requested: Requested | None = None
+    routed: bool = False
+    selected: Choice | None = None
+    fallbacks: list[Choice] = []
+    downgraded: bool = False
+    estimate: int | None = None
+    max_output_tokens: int | None = None
+    escalate: bool = False
+    shadows: list[Shadowed] = []
+
+
+class TriedCondition(msgspec.Struct):
+    condition: str
+    holds: bool
+
+
+class TriedRule(msgspec.Struct):
+    id: str
+    name: str
+    reason: str
+    conditions: list[TriedCondition]
+
+
+class TriedLevel(msgspec.Struct):
+    strategy: str
+    reason: str
+
+
+class Dropped(msgspec.Struct):
+    item: str
+    reason: str
+    detail: str
+
+
+class Priced(msgspec.Struct):
+    item: str
+    tier: str
+    estimate_usd: str | None
+
+
+class Trace(msgspec.Struct):
+    """The whole path of a decision. `fits` are cheapest first."""
+
+    rules: list[TriedRule] = []
+    levels: list[TriedLevel] = []
+    dropped: list[Dropped] = []
+    fits: list[Priced] = []

@@ -1,0 +1,101 @@
+"""One scene's rules in the order they are tried, indexed so that a request meets only those that could match."""
+
+from collections import defaultdict
+
+from rules.engine.conditions import Subject, compile_condition
+from rules.engine.decision import RuleName
+from rules.engine.document import Condition, Rule
+from rules.engine.fit import Model
+from rules.engine.patterns import digest
+
+Key = tuple[str, str | None]
+
+
+class CompiledRule:
+    def __init__(self, rule: Rule, models: dict[str, Model], in_order: list[Model]) -> None:
+        self.rule = rule
+        self.label = RuleName(rule.id, rule.name)
+        self.tests = compile_condition(rule.condition, rule.id)
+        self.target = target = rule.target
+        self.kind = target.kind
+        self.fallbacks = [models[name] for name in target.fallbacks or ()]
+        self.weights: dict[str, float] = {}
+        chosen = getattr(target, self.kind)
+        match self.kind:
+            case "model":
+                self.models = [models[chosen]]
+            case "models":
+                self.models = [models[name] for name in chosen]
+                self.weights = dict.fromkeys(chosen, 1)
+            case "weights":
+                for arm in chosen:
+                    if arm.weight:
+                        self.weights[arm.model] = self.weights.get(arm.model, 0) + arm.weight
+                self.models = [models[name] for name in sorted(self.weights, key=lambda name: -self.weights[name])]
+            case "learned":
+                self.models = [models[chosen.weak], models[chosen.strong]]
+            case "cheapest" | "fastest" if chosen is not True:
+                self.models = sorted((models[name] for name in chosen), key=lambda m: (m.item.order, m.id))
+            case _:
+                self.models = in_order
+
+
+def _keys(condition: Condition | None) -> list[Key] | None:
+    """Values of which a request must have one to match, from the condition that is likely the most selective."""
+    if condition is None:
+        return None
+    if condition.prompt_regex:
+        return [("pattern", digest(condition.prompt_regex))]
+    for kind, values in (
+        ("user", condition.users),
+        ("toolset", condition.toolset_inventory_keys),
+        *((f"metadata.{key}", values) for key, values in (condition.metadata or {}).items()),
+        ("agent", condition.agents),
+        ("task", condition.tasks),
+        ("project", condition.projects),
+    ):
+        if values is not None:
+            return [(kind, value) for value in values]
+    return None
+
+
+class Rulebook:
+    def __init__(self, rules: list[CompiledRule]) -> None:
+        self.rules = rules
+        self._always: list[int] = []
+        self._index: dict[Key, list[int]] = defaultdict(list)
+        enabled = [(position, each.rule) for position, each in enumerate(rules) if each.rule.enabled]
+        for position, rule in enabled:
+            if (keys := _keys(rule.condition)) is None:
+                self._always.append(position)
+            for key in keys or ():
+                self._index[key].append(position)
+        self._unindexed = [rules[position] for position in self._always]
+
+        # What the pipeline has to find out before this scene's rules can be tried.
+        targets = [rule.target for _, rule in enabled]
+        conditions = [each for _, rule in enabled if rule.condition for each in rule.condition.walk()]
+        self.patterns = frozenset(each.prompt_regex for each in conditions if each.prompt_regex)
+        self.routers = frozenset(each.learned.router for each in targets if each.learned and each.kind == "learned")
+        self.reads_budget = any(each.budget_used_above is not None for each in conditions)
+        self.judges = any(each.kind == "tier" and each.tier == "auto" for each in targets)
+        self.reads_latency = any(each.kind == "fastest" for each in targets)
+
+    def candidates(self, subject: Subject) -> list[CompiledRule]:
+        keys: list[Key] = [
+            ("user", subject.user),
+            ("agent", subject.agent),
+            ("task", subject.task),
+            ("project", subject.project),
+        ]
+        for toolset in subject.toolsets:
+            keys.append(("toolset", toolset))
+        for pattern in subject.facts.patterns:
+            keys.append(("pattern", pattern))
+        for key, value in subject.metadata.items():
+            keys.append((f"metadata.{key}", value))
+        index = self._index
+        if not (found := [index[key] for key in keys if key in index]):
+            return self._unindexed
+        rules = self.rules
+        return [rules[position] for position in sorted(set(self._always).union(*found))]
