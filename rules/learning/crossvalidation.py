@@ -1,0 +1,88 @@
+"""Train a router, and judge and calibrate it on prompts that it has not seen."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from rules.errors import Invalid
+from rules.learning.evaluation import measure, quality_curve
+from rules.learning.examples import Example
+from rules.learning.features import Features, read_features
+from rules.learning.fitting import fit
+from rules.learning.report import Report
+from rules.learning.scoring import Scorer
+
+FOLDS = 5
+
+_QUANTILES = 1000
+
+
+class _Table:
+    """The examples as matrices. Nothing here depends on more than one example, so folds can share it."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        terms, measures, groups = [], [], []
+        seen: dict[int, int] = {}
+        for example in examples:
+            features = read_features(example.prompt)
+            terms.append(np.array(sorted(features.terms), dtype=np.uint32))
+            measures.append(features.measures)
+            groups.append(seen.setdefault(hash((frozenset(features.terms), features.measures[1])), len(seen)))
+        self.terms = np.unique(np.concatenate(terms))
+        columns = np.concatenate([np.searchsorted(self.terms, each).astype(np.int32) for each in terms])
+        starts = np.cumsum([0, *map(len, terms)])
+        shape = (len(examples), len(self.terms))
+        self.present = sparse.csr_matrix((np.ones(len(columns), dtype=bool), columns, starts), shape)
+        self.measures = np.array(measures)
+        # Repeats of a prompt share a group and so a fold, or the router would be tested on what it was taught.
+        self.groups, self.distinct = np.array(groups), len(seen)
+        self.outcomes = np.array([(example.weak, example.strong) for example in examples])
+
+    def fit(self, rows: np.ndarray) -> dict[str, Any]:
+        outcomes = self.outcomes[rows] - self.outcomes.min()
+        weak, strong = (outcomes / np.ptp(self.outcomes)).T
+        return fit(self.terms, self.present[rows], self.measures[rows], weak, strong)
+
+    def features(self, row: int) -> Features:
+        columns = self.present.indices[self.present.indptr[row] : self.present.indptr[row + 1]]
+        return Features(set(self.terms[columns].tolist()), self.measures[row].tolist())
+
+
+def cross_validate(
+    examples: Sequence[Example], progress: Callable[[float], None], shuffles: int | None
+) -> tuple[dict[str, Any], Report]:
+    table = _Table(examples)
+    weak, strong = table.outcomes.T
+    _refuse_unlearnable(strong - weak, table.distinct)
+    # The luck of one split matters most in a small file, where more splits also cost least.
+    shuffles = shuffles or min(5, max(1, 20_000 // len(examples)))
+    scorings = np.zeros((shuffles, len(examples)))
+    # Training may share its machine with the processes that route.
+    with threadpool_limits(1):
+        for shuffle in range(shuffles):
+            folds = np.random.default_rng(shuffle).permutation(table.distinct)[table.groups] % FOLDS
+            for fold in range(FOLDS):
+                progress((shuffle * FOLDS + fold + 1) / (shuffles * FOLDS + 2))
+                scorer = Scorer(table.fit(np.flatnonzero(folds != fold)))
+                for row in np.flatnonzero(folds == fold):
+                    scorings[shuffle, row] = scorer.score_features(table.features(row))
+        artifact = table.fit(np.arange(len(examples)))
+    artifact["quantiles"] = np.quantile(scorings, (np.arange(_QUANTILES) + 0.5) / _QUANTILES).tolist()
+    curve = np.mean([quality_curve(scores, weak, strong) for scores in scorings], axis=0)
+    apgr, better = measure(scorings, strong - weak)
+    return artifact, Report(len(examples), FOLDS, shuffles, apgr, better, curve.tolist())
+
+
+def _refuse_unlearnable(gains: np.ndarray, distinct: int) -> None:
+    if distinct < FOLDS:
+        raise Invalid(f"Training needs at least {FOLDS} different prompts, and these examples have {distinct}.")
+    if not gains.any():
+        raise Invalid("The two models have the same outcome on every prompt, so there is nothing to learn.")
+    if gains.mean() < -3 * gains.std() / len(gains) ** 0.5:
+        raise Invalid(
+            f"The weak model's outcomes are higher than the strong model's, by {-gains.mean():.3g} on average. "
+            "Check that the columns are not swapped, and that a higher outcome is a better one."
+        )

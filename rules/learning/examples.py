@@ -1,0 +1,69 @@
+"""Read prompts, and the outcomes that a weak and a strong model had on them."""
+
+import re
+from typing import Any, NamedTuple
+
+from rules.tabular import TableError, column_name, read_rows
+
+MIN_EXAMPLES = 10
+MAX_EXAMPLES = 50_000
+MAX_OUTCOME = 1e9
+
+_WORDS = dict.fromkeys(("true", "yes", "pass", "correct"), 1.0) | dict.fromkeys(
+    ("false", "no", "fail", "incorrect"), 0.0
+)
+_NUMBER = re.compile(r"([-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?)\s?(%?)")
+_GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+
+
+class Example(NamedTuple):
+    prompt: str
+    weak: float
+    strong: float
+
+
+def read_examples(data: bytes, filename: str, weak: str, strong: str) -> list[Example]:
+    weak, strong = column_name(weak), column_name(strong)
+    if len({"prompt", weak, strong}) < 3:
+        raise TableError("The prompt, the weak outcome and the strong outcome must be three different columns.")
+    examples: list[Example] = []
+    for line, row in read_rows(data, filename, ["prompt", weak, strong]):
+        place = f"{filename}, line {line}"
+        if len(examples) == MAX_EXAMPLES:
+            raise TableError(f"{place}: more than the limit of {MAX_EXAMPLES:,} examples. Train on a random sample.")
+        if not (prompt := _prompt(row, place)).strip():
+            raise TableError(f"{place}: the prompt is empty. Fill it in or remove the row.")
+        examples.append(Example(prompt, _outcome(row, weak, place), _outcome(row, strong, place)))
+    if len(examples) < MIN_EXAMPLES:
+        raise TableError(f"Training needs at least {MIN_EXAMPLES} examples, and {filename} has {len(examples)}.")
+    return examples
+
+
+def read_prompts(data: bytes, filename: str) -> list[str]:
+    return [_prompt(row, f"{filename}, line {line}") for line, row in read_rows(data, filename, ["prompt"])]
+
+
+def _prompt(row: dict[str, Any], place: str) -> str:
+    if not isinstance(row["prompt"], str):
+        raise TableError(f"{place}: the prompt must be text.")
+    return row["prompt"]
+
+
+def _outcome(row: dict[str, Any], column: str, place: str) -> float:
+    text = "" if row[column] is None else str(row[column]).strip().lower()
+    if text in _WORDS:
+        return _WORDS[text]
+    if not text:
+        raise TableError(f"{place}: the outcome {column!r} is empty. Fill it in or remove the row.")
+    if _GROUPED_OR_DECIMAL.fullmatch(text):
+        raise TableError(
+            f"{place}: the outcome {column!r} is {text}, which can be read in two ways. "
+            f"Write {text.replace(',', '.')} or {text.replace(',', '')}."
+        )
+    # The value is not quoted back: in a shifted row it is part of a prompt, and errors are kept.
+    if len(text) > 40 or not (number := _NUMBER.fullmatch(text.replace("\u2212", "-"))):
+        raise TableError(f"{place}: the outcome {column!r} must be true, false or a number, where higher is better.")
+    value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+    if abs(value) > MAX_OUTCOME:
+        raise TableError(f"{place}: the outcome {column!r} is beyond the limit of {MAX_OUTCOME:,.0f}.")
+    return value
