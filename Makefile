@@ -1,0 +1,37 @@
+# Needs only Python 3.11 or newer and make. Pass options on with ARGS, as in `make bench ARGS="route --seconds 2"`.
+PYTHON ?= python3
+UV := $(if $(shell uv --version 2>/dev/null),uv,.tools/uv/bin/uv)
+BIN := .venv/bin
+READY := .venv/.synced
+# On PostgreSQL only the in-process tests run again: the others bring their own database or use none.
+ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(BIN)/pytest --database-tests-only
+
+.PHONY: demo test lint bench drills
+
+demo: $(READY)
+	$(BIN)/routingplane demo $(ARGS)
+
+test: $(READY)
+	env -u DATABASE_URL -u REDIS_URL $(BIN)/pytest $(ARGS)
+	env -u REDIS_URL $(ON_POSTGRES) $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
+
+bench: $(READY)
+	UV=$(UV) $(BIN)/python -m benchmarks $(ARGS)
+
+drills: $(READY)
+	$(BIN)/python -m tests.drills $(ARGS)
+
+$(READY): pyproject.toml uv.lock | $(filter .tools/%,$(UV))
+	$(UV) sync --frozen --python $(PYTHON)
+	touch $@
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv

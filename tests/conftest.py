@@ -1,0 +1,96 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from django.test import TransactionTestCase
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import programs  # noqa: E402
+from tests.support.browser import open_page  # noqa: E402
+from tests.support.deployment import Deployment  # noqa: E402
+
+pytest_plugins = (
+    ["tests.support.inprocess"] if Path(__file__).with_name("support").joinpath("inprocess.py").exists() else []
+)
+
+MARKER_OF_FIXTURE = {"production": "services", "page": "browser"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--database-tests-only", action="store_true", help="only tests on Django's test database")
+
+
+def pytest_configure():
+    # Being terminated must still run the teardown that stops the servers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def uses_test_database(item):
+    return (
+        item.get_closest_marker("django_db")
+        or {"db", "transactional_db", "live_server"}.intersection(item.fixturenames)
+        or issubclass(getattr(item, "cls", None) or object, TransactionTestCase)
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--database-tests-only"):
+        items[:] = filter(uses_test_database, items)
+    for item in items:
+        for fixture, marker in MARKER_OF_FIXTURE.items():
+            if fixture in item.fixturenames:
+                item.add_marker(marker)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    missing = programs.missing_services() if item.get_closest_marker("services") else []
+    if item.get_closest_marker("browser") and not programs.chromium():
+        missing.append("Chromium")
+    if missing:
+        give_up = pytest.fail if os.environ.get("ROUTINGPLANE_TEST_EVERYTHING") else pytest.skip
+        give_up(f"not installed: {', '.join(missing)}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for value in getattr(item, "funcargs", {}).values():
+            if isinstance(value, Deployment) and value.directory.exists():
+                logs = [part.log[-3000:] for part in (*value.webs, value.worker) if part]
+                report.sections.append(("server logs", "\n---\n".join(logs)))
+    return report
+
+
+@pytest.fixture(scope="module")
+def embedded():
+    """One `routingplane serve` on SQLite, shared by the tests of a module."""
+    with Deployment() as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def production():
+    """Two web processes and a Celery worker on PostgreSQL and Redis, shared by the tests of a module."""
+    with Deployment(services=True, webs=2) as deployment:
+        yield deployment
+
+
+@pytest.fixture(params=["embedded", pytest.param("production", marks=pytest.mark.services)])
+def deployment(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def page(monkeypatch):
+    """Playwright runs an event loop in this thread, which Django would take for async code and refuse the ORM.
+
+    So it lives for one test only, and the guard is lifted meanwhile.
+    """
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+    with open_page() as page:
+        yield page

@@ -1,0 +1,172 @@
+"""routingplane as its users run it: real commands and server processes, in a scratch directory."""
+
+import atexit
+import contextlib
+import functools
+import os
+import secrets
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.client import Client, answers
+from tests.support.processes import Process, eventually, free_port
+from tests.support.servers import Postgres, Redis, scratch_directory
+
+COMMAND = Path(sys.executable).with_name("routingplane")
+SECRET_KEY = secrets.token_urlsafe(50)
+# All else stays out, so that a developer's own DATABASE_URL or provider keys never reach a test's server.
+INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
+
+CREATE_USER = """
+from django.contrib.auth.models import Group, User
+user = User.objects.create_user({name!r}, password={password!r}, is_staff=True, is_superuser={superuser})
+user.groups.set([Group.objects.get(name__istartswith=role) for role in {roles!r}])
+"""
+
+
+class Login(NamedTuple):
+    name: str
+    password: str
+
+
+def clean_environment(**variables):
+    return {name: os.environ[name] for name in INHERITED if name in os.environ} | {"PYTHONUNBUFFERED": "1"} | variables
+
+
+class Web(Process):
+    def __init__(self, name, directory, env):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        command = [COMMAND, "serve", "--port", self.port, "--workers", 1]
+        super().__init__(name, command, directory, env=env, ready=lambda: answers(self.port, "/readyz"))
+
+
+class Deployment:
+    """Use it in a `with` block. Embedded, or with `services` on PostgreSQL and Redis with a Celery worker.
+
+    Its parts are `webs`, `worker`, `postgres` and `redis`; each can `kill`, `freeze`, `thaw`, `stop`, `start`
+    and `restart`. `api` is a client with an operator key. `durable` makes both servers write to disk as in production.
+    """
+
+    def __init__(self, *, services=False, webs=1, env=None, durable=False):
+        self.services, self.durable = services, durable
+        self.webs, self.worker, self.postgres, self.redis = [], None, None, None
+        self._web_count, self._variables = webs, env or {}
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self):
+        try:
+            template, self.key = _migrated(self.services)
+            self._lay_out(template)
+            self._start()
+        except BaseException:
+            self._cleanup.close()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self._cleanup.close()
+
+    @property
+    def url(self):
+        return self.webs[0].url
+
+    @property
+    def logs(self):
+        """All that the web processes and the worker have printed."""
+        return "\n".join(f"--- {part.name}\n{part.log}" for part in (*self.webs, self.worker) if part)
+
+    def run(self, *arguments, check=True, env=None, input=None):
+        """Runs `routingplane ARGUMENTS` against this deployment."""
+        command = [COMMAND, *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.env | (env or {}), cwd=self.directory, input=input, capture_output=True, text=True
+        )
+        assert not check or done.returncode == 0, f"routingplane {arguments[0]} failed:\n{done.stdout}{done.stderr}"
+        return done
+
+    def python(self, code):
+        """Runs code with Django set up, and returns what it printed."""
+        return self.run("shell", "--verbosity", 0, "--command", code).stdout.strip()
+
+    def sql(self, statement):
+        if self.postgres:
+            return self.postgres.sql(statement)
+        (database,) = self.home.glob("*.sqlite3")
+        with contextlib.closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+            return connection.execute(statement).fetchall()
+
+    def create_key(self, role, project=None, name=None):
+        binding = ["--project", project] if project else []
+        name = name or f"{role}-{secrets.token_hex(3)}"
+        return self.run("key", "create", name, "--role", role, *binding).stdout.strip()
+
+    def create_user(self, *roles, name=None):
+        """An admin user in these role groups, or a superuser where none is given."""
+        login = Login(name or f"{'-'.join(roles) or 'admin'}-{secrets.token_hex(2)}", secrets.token_urlsafe(16))
+        self.python(CREATE_USER.format(**login._asdict(), superuser=not roles, roles=roles))
+        return login
+
+    def client(self, key=None, *, web=None, timeout=30):
+        """With no key it is anonymous. With `web` it talks to that one web process."""
+        return Client([each.port for each in ([web] if web else self.webs)], key, timeout)
+
+    def publish(self, policy):
+        """Replaces the policy, and returns its version once every web process answers from it."""
+        reply = self.api.put("/v1/policy", {"format": 1, **policy})
+        assert reply.status == 200, reply
+        clients = [self.client(self.key, web=web) for web in self.webs if web.running]
+        eventually(
+            lambda: all(client.route(dry_run=True)["policy_version"] >= reply["version"] for client in clients),
+            what="every web process has the new policy",
+        )
+        return reply["version"]
+
+    def _lay_out(self, template=None):
+        self.directory = self._cleanup.enter_context(scratch_directory())
+        if template:
+            shutil.copytree(template, self.directory, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.log"))
+        self.home = self.directory / "home"
+        self.env = clean_environment(ROUTINGPLANE_HOME=str(self.home))
+        if self.services:
+            self.postgres = self._cleanup.enter_context(Postgres(self.directory, durable=self.durable))
+            self.redis = self._cleanup.enter_context(Redis(self.directory, persistent=self.durable))
+            self.env |= {"DATABASE_URL": self.postgres.url, "REDIS_URL": self.redis.url, "SECRET_KEY": SECRET_KEY}
+        self.env |= self._variables
+
+    def _start(self):
+        self.webs = [Web(f"web-{number + 1}", self.directory, self.env) for number in range(self._web_count)]
+        if self.services:
+            self.worker = Process("worker", [COMMAND, "worker"], self.directory, env=self.env, ready=self._consuming)
+        parts = [part for part in (*self.webs, self.worker) if part]
+        for part in parts:
+            self._cleanup.callback(part.kill)
+            part.start(wait=False)
+        for part in parts:
+            part.wait_until_ready()
+        self.api = self.client(self.key)
+
+    def _consuming(self):
+        """A Celery worker that is up sits in BRPOP on its queue."""
+        return any(client["cmd"] == "brpop" for client in self.redis.client.client_list())
+
+
+@functools.cache
+def _migrated(services):
+    """A migrated database and its operator key. Copying it is many times quicker than migrating again."""
+    keep = contextlib.ExitStack()
+    atexit.register(keep.close)
+    template = keep.enter_context(scratch_directory())
+    blank = Deployment(services=services)
+    with blank._cleanup:
+        blank._lay_out()
+        blank.run("migrate")
+        key = blank.create_key("operator", name="tests")
+        if services:
+            blank.postgres.close()
+        shutil.copytree(blank.directory, template, dirs_exist_ok=True)
+    return template, key
