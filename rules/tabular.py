@@ -43,6 +43,8 @@ def read_rows(data: bytes, filename: str, required: Sequence[str]) -> Iterator[R
         raise TableError(f"{filename}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     if not text.strip():
         raise TableError(f"{filename} is empty.")
+    if text.startswith("```"):
+        raise TableError(f"{filename} is wrapped in a Markdown fence. Remove its first and last lines, with the ```.")
     is_json = filename.lower().endswith(_JSON_SUFFIXES) or _JSON_START.match(text)
     read = _json_rows if is_json else _csv_rows
     try:

@@ -25,6 +25,7 @@ _NUMBER = re.compile(r"[0-9][0-9,.]*")
 _HAN = re.compile("[\u4e00-\u9fff]+")
 _HAN_NUMBER = re.compile("[二两三四五六七八九十百千万]+[个只本元块米天年岁人次倍件张]")
 _LIST_ITEM = re.compile(r"[-*•] |[0-9]{1,2}(?:[.)] |[、）])|[一二三四五六七八九]、")
+_CHOICE = re.compile(r"[(（]?[A-H](?:[.)] |[、）．])")
 _CODE_LINE = re.compile(
     r"(?:def|fn|func|function) \w+ ?\(|class \w+[:(]|import [\w.]+$|from [\w.]+ import |#include|"
     r"(?:const|let|var) \w+ ?=|(?:if|elif|for|while) .*[\])=<>].*:$|return\b[^.]*$|[\w.\[\]]+ [-+*]?= \S+$|"
@@ -60,6 +61,10 @@ _DEMANDING = _Vocabulary(
     "compare evaluate solve algorithm theorem tradeoffs deadlock concurrency distributed",
     "证明 推导 设计 架构 实现 调试 重构 优化 诊断 分析 比较 评估 求解 算法 定理 权衡 死锁 并发 分布式",
 )
+_MAKING = _Vocabulary("write create build fix", "写 开发 修复")
+_SOFTWARE = _Vocabulary(
+    "python rust java javascript typescript golang sql bash regex function program code", "函数 程序 代码 正则"
+)
 _ROUTINE = _Vocabulary(
     "translate summarize summarise classify extract rephrase proofread reformat",
     "翻译 总结 摘要 分类 提取 改写 润色",
@@ -82,6 +87,7 @@ def read_prompt(prompt: str) -> dict[str, float]:
         return {}
     items = sum(1 for line in lines if _LIST_ITEM.match(line))
     code = sum(1 for line in lines if _is_code(line))
+    programming = bool(_MAKING.distinct(words, han) and _SOFTWARE.distinct(words, han))
     # A Chinese character says about as much as three Latin ones.
     tokens = len(prompt) / 4 * (1 + 2 * len(han) / len(text))
     signals = {
@@ -93,7 +99,8 @@ def read_prompt(prompt: str) -> dict[str, float]:
         "relations": _RELATIONS.distinct(words, han) + ("%" in text),
         "steps": _STEPS.distinct(words, han) + items + max(0, text.count("?") + text.count("？") - 1),
         "constraints": _CONSTRAINTS.distinct(words, han),
-        "demanding": _DEMANDING.distinct(words, han),
+        "alike": _share_repeated([line[2:] for line in lines if _CHOICE.match(line)]),
+        "demanding": _DEMANDING.distinct(words, han) + programming,
         "routine": _ROUTINE.distinct(words, han),
     }
     return {name: count for name, count in signals.items() if count > 0}
@@ -101,6 +108,12 @@ def read_prompt(prompt: str) -> dict[str, float]:
 
 def _is_code(line: str) -> bool:
     return line.startswith("```") or line.endswith(("{", "}", ");", "];")) or _CODE_LINE.match(line) is not None
+
+
+def _share_repeated(choices: list[str]) -> float:
+    """Choices made of the same words differ only in detail, which is where a small model slips."""
+    words = " ".join(choices).encode("ascii", "replace").translate(_WORD_BYTES).split()
+    return round(1 - len(set(words)) / len(words), 2) if words and len(choices) > 1 else 0.0
 
 
 def _count_maths(text: str) -> int:
@@ -169,5 +182,6 @@ def _prompt_evidence(signals: Mapping[str, float]) -> list[tuple[float, str]]:
         (numbers + relations, "several quantities to work with"),
         (steps, "several steps"),
         (constraints, "several constraints"),
-        (demanding, "a request for proof, design or analysis"),
+        (points("alike", 1.2, 0.8), "choices that are much alike"),
+        (demanding, "a request for proof, design, code or analysis"),
     ]

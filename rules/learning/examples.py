@@ -1,6 +1,7 @@
 """Read prompts, and the outcomes that a weak and a strong model had on them."""
 
 import re
+import unicodedata
 from typing import Any, NamedTuple
 
 from rules.tabular import TableError, column_name, read_rows
@@ -14,6 +15,8 @@ _WORDS = dict.fromkeys(("true", "yes", "pass", "correct"), 1.0) | dict.fromkeys(
 )
 _NUMBER = re.compile(r"([-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?)\s?(%?)")
 _GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
+_SUMMARY_ROWS = ("total", "totals", "grand total", "subtotal", "sum", "average", "mean", "合计", "总计")
 
 
 class Example(NamedTuple):
@@ -33,6 +36,8 @@ def read_examples(data: bytes, filename: str, weak: str, strong: str) -> list[Ex
             raise TableError(f"{place}: more than the limit of {MAX_EXAMPLES:,} examples. Train on a random sample.")
         if not (prompt := _prompt(row, place)).strip():
             raise TableError(f"{place}: the prompt is empty. Fill it in or remove the row.")
+        if prompt.strip(" :").lower() in _SUMMARY_ROWS:
+            raise TableError(f"{place}: {prompt.strip()!r} looks like a summary row, not an example. Remove it.")
         examples.append(Example(prompt, _outcome(row, weak, place), _outcome(row, strong, place)))
     if len(examples) < MIN_EXAMPLES:
         raise TableError(f"Training needs at least {MIN_EXAMPLES} examples, and {filename} has {len(examples)}.")
@@ -50,7 +55,7 @@ def _prompt(row: dict[str, Any], place: str) -> str:
 
 
 def _outcome(row: dict[str, Any], column: str, place: str) -> float:
-    text = "" if row[column] is None else str(row[column]).strip().lower()
+    text = "" if row[column] is None else unicodedata.normalize("NFKC", str(row[column])).strip().lower()
     if text in _WORDS:
         return _WORDS[text]
     if not text:
@@ -60,6 +65,8 @@ def _outcome(row: dict[str, Any], column: str, place: str) -> float:
             f"{place}: the outcome {column!r} is {text}, which can be read in two ways. "
             f"Write {text.replace(',', '.')} or {text.replace(',', '')}."
         )
+    if _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
     # The value is not quoted back: in a shifted row it is part of a prompt, and errors are kept.
     if len(text) > 40 or not (number := _NUMBER.fullmatch(text.replace("\u2212", "-"))):
         raise TableError(f"{place}: the outcome {column!r} must be true, false or a number, where higher is better.")

@@ -82,10 +82,14 @@ def read_features(prompt: str) -> Features:
 def _excerpt(prompt: str) -> tuple[str, int]:
     """The part that is read, and the whole length. Line endings and outer spaces make no difference to either."""
     if len(prompt) > 8 * (HEAD + TAIL):
-        head, tail = (part.replace("\r", "") for part in (prompt[: 4 * HEAD], prompt[-4 * TAIL :]))
+        head, tail = (_tidy(part) for part in (prompt[: 4 * HEAD], prompt[-4 * TAIL :]))
         return f"{head.lstrip()[:HEAD]}\n{tail.rstrip()[-TAIL:]}", len(prompt)
-    text = prompt.replace("\r", "").strip()
+    text = _tidy(prompt).strip()
     return text if len(text) <= HEAD + TAIL else f"{text[:HEAD]}\n{text[-TAIL:]}", len(text)
+
+
+def _tidy(text: str) -> str:
+    return text.replace("\r", "").replace("\xa0", " ")
 
 
 def _count(text: bytes, among: bytes) -> int:
