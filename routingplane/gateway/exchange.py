@@ -1,0 +1,106 @@
+"""One HTTP request and its answer, over bare ASGI."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from rules.errors import TooLarge
+
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[dict[str, Any]]]
+Send = Callable[[dict[str, Any]], Awaitable[None]]
+Header = tuple[bytes, bytes]
+
+_JSON = (b"content-type", b"application/json")
+_EVENTS = (
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    # nginx would otherwise hold chunks back.
+    (b"x-accel-buffering", b"no"),
+)
+
+
+class HungUp(Exception):
+    """The client is no longer there."""
+
+
+class Exchange:
+    __slots__ = ("_deadline", "_receive", "_send", "_watcher", "gone", "headers", "reply_headers", "started")
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.reply_headers: dict[bytes, bytes] = {}
+        self.started = self.gone = False
+        self._receive, self._send = receive, send
+        self._watcher: asyncio.Task[None] | None = None
+        self._deadline: asyncio.Timeout | None = None
+
+    async def read(self, limit: int) -> bytes:
+        declared = self.headers.get(b"content-length", b"")
+        parts, size = [], 0
+        while size <= limit and not (declared.isdigit() and int(declared) > limit):
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise HungUp
+            parts.append(message.get("body", b""))
+            size += len(parts[-1])
+            if size <= limit and not message.get("more_body"):
+                return b"".join(parts)
+        raise TooLarge(f"The body is larger than the limit of {limit >> 20} MiB.")
+
+    @asynccontextmanager
+    async def patience(self, seconds: float) -> AsyncIterator[None]:
+        """Raises TimeoutError after `seconds`, and HungUp as soon as the client leaves.
+
+        A hang-up interrupts nothing outside such a block, so it never cuts into a hold or a settlement.
+        """
+        if self.gone:
+            raise HungUp
+        self._watcher = self._watcher or asyncio.create_task(self._watch())
+        try:
+            async with asyncio.timeout(seconds) as self._deadline:
+                yield
+        except TimeoutError:
+            if self.gone:
+                raise HungUp from None
+            raise
+        finally:
+            self._deadline = None
+
+    def extend(self, seconds: float) -> None:
+        """Start the clock of the enclosing `patience` afresh."""
+        if self._deadline and not self.gone and not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    async def _watch(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.extend(0)
+        self.gone = True
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+
+    async def answer(self, status: int, body: bytes) -> None:
+        await self._start(status, (_JSON, (b"content-length", b"%d" % len(body))))
+        await self._emit({"type": "http.response.body", "body": body})
+
+    async def stream(self, events: bytes, *, last: bool = False) -> None:
+        if not self.started:
+            await self._start(200, _EVENTS)
+        await self._emit({"type": "http.response.body", "body": events, "more_body": not last})
+
+    async def _start(self, status: int, headers: Iterable[Header]) -> None:
+        self.started = True
+        await self._emit(
+            {"type": "http.response.start", "status": status, "headers": [*headers, *self.reply_headers.items()]}
+        )
+
+    async def _emit(self, message: dict[str, Any]) -> None:
+        try:
+            await self._send(message)
+        except OSError:
+            self.gone = True
+            raise HungUp from None

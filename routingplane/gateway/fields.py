@@ -1,0 +1,30 @@
+"""A JSON object whose values stay as they were written, so that what the gateway does not know passes unharmed."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from rules.errors import Invalid, invalid_from
+
+T = TypeVar("T")
+Fields = dict[str, Any]
+NULL = Raw(b"null")
+# Bytes that are not UTF-8 and nesting without end do not raise the decoder's own error.
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+FIELDS = msgspec.json.Decoder(dict[str, Raw])
+split = FIELDS.decode
+join = msgspec.json.Encoder().encode
+
+
+def read_json(data: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode a part of a caller's request, or refuse it."""
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError as error:
+        raise invalid_from(error) from None
+    except RecursionError:
+        raise Invalid("The body is nested too deeply.") from None
+    except UNREADABLE as error:
+        raise Invalid(f"The body is not valid JSON in UTF-8: {error}.") from None

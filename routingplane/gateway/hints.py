@@ -1,0 +1,54 @@
+"""The route fields that an OpenAI request has no place for: a `routing` object, or `X-Routing-*` headers."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from rules.engine.request import Request
+from rules.errors import Invalid, invalid_from
+
+_PREFIX = b"x-routing-"
+_LISTS = ("toolsets", "available")
+_OBJECTS = ("needs", "metadata")
+_NUMBERS = ("input_tokens", "max_output_tokens", "action_result_version", "ttl_seconds", "timeout_seconds", "wait")
+# The gateway's own answer headers, which a proxy in a chain may send on.
+_IGNORED = ("decision", "item")
+
+
+class Hints(Request):
+    timeout_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = None
+
+
+def _from_header(field: str, value: bytes) -> Any:
+    try:
+        text = value.decode()
+        if field in _LISTS and not text.startswith("["):
+            return [name.strip() for name in text.split(",") if name.strip()]
+        return msgspec.json.decode(text) if field in _LISTS + _OBJECTS + _NUMBERS else text
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        header = "X-Routing-" + field.title().replace("_", "-")
+        kind = "a JSON object" if field in _OBJECTS else "a number" if field in _NUMBERS else "UTF-8 text"
+        raise Invalid(f"The header {header} must be {kind}.", f"routing.{field}") from None
+
+
+def read_hints(routing: dict[str, Any] | None, headers: dict[bytes, bytes]) -> tuple[Request, float | None]:
+    """The route request so far, and how long the caller lets one provider take. The body wins over a header."""
+    given = {
+        field: _from_header(field, value)
+        for name, value in headers.items()
+        if name.startswith(_PREFIX)
+        and (field := name.removeprefix(_PREFIX).decode("latin-1").replace("-", "_")) not in _IGNORED
+    }
+    if key := headers.get(b"idempotency-key"):
+        given.setdefault("action_result_id", key.decode("latin-1"))
+    if routing:
+        given.update(routing)
+    if not given:
+        return Request(), None
+    try:
+        hints = msgspec.convert(given, Hints)
+    except msgspec.ValidationError as error:
+        refusal = invalid_from(error)
+        raise Invalid(f"In `routing` or an X-Routing header: {refusal.message}", f"routing.{refusal.param}") from None
+    return Request(*msgspec.structs.astuple(hints)[:-1]), hints.timeout_seconds

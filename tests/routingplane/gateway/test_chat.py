@@ -1,0 +1,128 @@
+import json
+
+import pytest
+
+from routingplane.gateway.chat import ATTACHMENT_TOKENS, read_chat
+from routingplane.gateway.dialects import endpoint_of, spell
+from rules.engine.decision import Choice
+from rules.errors import Invalid
+
+PLAIN = Choice("item", "real", "provider", "lite", {})
+
+
+def read(content="Hi", headers=None, **fields):
+    return read_chat(json.dumps({"messages": [{"role": "user", "content": content}], **fields}).encode(), headers or {})
+
+
+def test_chinese_counts_for_more_than_a_token_a_character():
+    assert read("汉" * 1000).request.input_tokens > 1000
+    assert read("a" * 1000).request.input_tokens < 400
+
+
+def test_an_image_needs_vision_and_its_bytes_are_not_text():
+    request = read([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 900_000}}]).request
+    assert request.needs.vision
+    assert ATTACHMENT_TOKENS <= request.input_tokens < ATTACHMENT_TOKENS + 50
+
+
+def test_tools_are_needed_and_their_schemas_counted():
+    request = read(tools=[{"type": "function", "function": {"name": "f", "description": "x" * 9000}}]).request
+    assert request.needs.tools
+    assert request.input_tokens > 3000
+    assert read(tools=[]).request.needs is None
+
+
+def test_earlier_tool_calls_are_counted():
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "x" * 3000}}]}
+    assert read(messages=[call]).request.input_tokens > 1000
+
+
+def test_the_prompt_is_the_whole_conversation_with_the_latest_question_first():
+    turns = [("system", "rules"), ("user", "old"), ("assistant", "reply"), ("user", "new"), ("tool", "result")]
+    chat = read(messages=[{"role": role, "content": text} for role, text in turns])
+    assert chat.prompt.split() == ["new", "rules", "old", "reply", "result"]
+
+
+def test_route_fields_come_from_headers_and_the_body_wins():
+    headers = {
+        b"x-routing-scene": b"agent",
+        b"x-routing-task": b"plan",
+        b"x-routing-toolsets": b"search, draw",
+        b"x-routing-ttl-seconds": b"90",
+        b"x-routing-session-id": b"12",
+        b"x-routing-metadata": b'{"team": "a"}',
+        b"x-routing-timeout-seconds": b"2.5",
+    }
+    chat = read(headers=headers, routing={"task": "classify"}, user="ann")
+    request = chat.request
+    assert (request.scene, request.task, request.user_id, request.session_id) == ("agent", "classify", "ann", "12")
+    assert (request.toolsets, request.metadata, request.ttl_seconds) == (["search", "draw"], {"team": "a"}, 90)
+    assert chat.timeout == 2.5
+
+
+def test_a_caller_cannot_talk_its_size_or_needs_down():
+    request = read("a" * 3000, tools=[{}], routing={"input_tokens": 1, "needs": {"tools": False}}).request
+    assert request.input_tokens > 1000
+    assert request.needs.tools
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"messages": []}, "messages"),
+        ({"messages": [{"content": "no role"}]}, "messages[0].role"),
+        ({"max_tokens": 0}, "max_tokens"),
+        ({"user": "a\0"}, "user"),
+        ({"routing": {"projet": "x"}}, "routing.projet"),
+        ({"headers": {b"x-routing-projet": b"x"}}, "routing.projet"),
+        ({"headers": {b"x-routing-needs": b"tools"}}, "routing.needs"),
+    ],
+)
+def test_bad_input_names_its_field(fields, param):
+    with pytest.raises(Invalid) as refusal:
+        read(**fields)
+    assert refusal.value.param == param
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        b"[]",
+        b"{",
+        b'{"messages": [{"role": "\xff"}]}',
+        b'{"x": ' + b"[" * 100_000,
+        b'{"messages": [{"role": "u"}], "\xff": 1}',
+    ],
+    ids=["empty", "list", "cut", "bytes", "deep", "bytes in a name"],
+)
+def test_what_is_not_a_request_is_refused(data):
+    with pytest.raises(Invalid):
+        read_chat(data, {})
+
+
+@pytest.mark.parametrize(
+    ("base_url", "dialect", "field"),
+    [
+        ("https://api.openai.com/v1", "", "max_completion_tokens"),
+        ("http://localhost:11434/v1", "", "max_tokens"),
+        ("http://localhost:9000/v1", "openai", "max_completion_tokens"),
+        ("https://api.openai.com/v1", "classic", "max_tokens"),
+    ],
+)
+def test_the_limit_is_spelt_as_the_provider_expects(base_url, dialect, field):
+    chat = read(max_tokens=50, max_completion_tokens=60, n=1, reasoning_effort="low", routing={"task": "t"})
+    sent = json.loads(spell(chat, PLAIN, endpoint_of(base_url, dialect), 50))
+    assert sent == {"model": "real", "messages": [{"role": "user", "content": "Hi"}], field: 50}
+
+
+def test_unknown_fields_keep_their_very_bytes():
+    odd = b'{"big": 123456789012345678901234567890, "exact": 0.10000000000000000001}'
+    chat = read_chat(b'{"messages": [{"role": "user"}], "vendor": %b}' % odd, {})
+    assert odd in spell(chat, PLAIN, endpoint_of("http://localhost/v1", ""), None)
+
+
+def test_an_azure_deployment_keeps_its_query_and_gets_its_own_header():
+    endpoint = endpoint_of("https://x.openai.azure.com/openai/deployments/d/?api-version=1", "")
+    assert str(endpoint.url) == "https://x.openai.azure.com/openai/deployments/d/chat/completions?api-version=1"
+    assert endpoint.headers("k")["api-key"] == "k"
