@@ -69,7 +69,12 @@ def diff_text(changes: list[Change]) -> str:
         for each in change.fields:
             value = f"{each.before} → {each.after}" if change.kind == "changed" else each.before or each.after
             lines.append(f"    {each.field}: {value}" if each.field else f"    {value}")
-    return "\n".join(lines) or "No changes."
+    return "\n".join(map(printable, lines)) or "No changes."
+
+
+def printable(line: str) -> str:
+    """A name in a policy can neither start a line of its own nor command the terminal."""
+    return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
 def diff_summary(changes: list[Change], shown: int = 3) -> str:

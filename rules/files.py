@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import yaml
 from msgspec import inspect
 
-from rules.engine.document import Document, parse, to_plain
-from rules.errors import Invalid
+from rules.engine.document import Document, Part, parse, to_plain
+from rules.errors import Invalid, invalid_from
 from rules.markup import MAX_DEPTH, line_of, read_tree, where
 
 Cast = Callable[[Any], Any]
+P = TypeVar("P", bound=Part)
 
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WHOLE = re.compile(r"[-+]?\d(?:_?\d){0,30}")
@@ -29,10 +31,15 @@ def read_policy(data: bytes, filename: str) -> Document:
     # Sections named x-… are the author's own: a home for YAML anchors.
     tree = {key: value for key, value in tree.items() if not key.startswith("x-")}
     with errors_located(data, filename):
-        try:
-            return parse(_document_cast()(tree))
-        except RecursionError:
-            raise Invalid(f"Values are nested deeper than the limit of {MAX_DEPTH}.") from None
+        return parse(_cast(tree, Document))
+
+
+def read_part(tree: Any, kind: type[P]) -> P:
+    """An item, a rule or another part of a document, from a tree whose numbers and switches may be text."""
+    try:
+        return msgspec.convert(_cast(tree, kind), kind)
+    except msgspec.ValidationError as error:
+        raise invalid_from(error) from None
 
 
 @contextmanager
@@ -47,13 +54,17 @@ def errors_located(data: bytes, filename: str) -> Iterator[None]:
 
 def write_policy(document: Document, format: str = "yaml") -> str:
     plain = to_plain(document)
+    for rule in plain.get("rules", ()):
+        _drop_points(rule)
     if format == "json":
         return json.dumps(plain, indent=2, ensure_ascii=False) + "\n"
     for item in plain.get("items", ()):
         item.update({name: _bare_amounts(item[name]) for name in ("price", "credits") if name in item})
     if "billing" in plain:
         plain["billing"] = _bare_amounts(plain["billing"])
-    sections = ({name: _blocks(value)} for name, value in plain.items() if value not in ({}, {"tools": {}}))
+    if "fallbacks" in plain:
+        plain["fallbacks"] = {name: value for name, value in plain["fallbacks"].items() if value}
+    sections = ({name: _blocks(value)} for name, value in plain.items() if value)
     return "\n".join(
         yaml.dump(
             _Block(section), Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=118
@@ -81,6 +92,15 @@ _Dumper.add_representer(
 _Dumper.add_representer(_Block, lambda dumper, block: dumper.represent_mapping("tag:yaml.org,2002:map", block, False))
 
 
+def _drop_points(part: dict[str, Any] | list[Any]) -> None:
+    """70.0 is read back as 70, so it is written as 70."""
+    for key, value in part.items() if isinstance(part, dict) else enumerate(part):
+        if isinstance(value, dict | list):
+            _drop_points(value)
+        elif isinstance(value, float) and value.is_integer():
+            part[key] = int(value)  # type: ignore[index]
+
+
 def _blocks(value: Any) -> Any:
     if isinstance(value, list):
         return [_Block(entry) for entry in value]
@@ -95,9 +115,16 @@ def _bare_amounts(value: Any) -> Any:
     return _Amount(value) if isinstance(value, str) else value
 
 
+def _cast(tree: Any, kind: type) -> Any:
+    try:
+        return _cast_to(kind)(tree)
+    except RecursionError:
+        raise Invalid(f"Values are nested deeper than the limit of {MAX_DEPTH}.") from None
+
+
 @cache
-def _document_cast() -> Cast:
-    return _cast_for(inspect.type_info(Document), {})
+def _cast_to(kind: type) -> Cast:
+    return _cast_for(inspect.type_info(kind), {})
 
 
 def _cast_for(kind: inspect.Type, structs: dict[type, Cast]) -> Cast:
@@ -137,4 +164,7 @@ def _struct_cast(struct: inspect.StructType, structs: dict[type, Cast]) -> Cast:
 def _number(text: str) -> int | float | str:
     if _WHOLE.fullmatch(text):
         return int(text)
-    return float(text) if len(text) < 64 and _NUMBER.fullmatch(text) else text
+    if len(text) > 64 or not _NUMBER.fullmatch(text):
+        return text
+    number = float(text)
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,264 @@
+"""The `model_list` of a LiteLLM proxy's config.yaml."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from rules.engine.document import Document, Item, Provider, Rule, parse, to_plain
+from rules.engine.money import plain
+from rules.engine.resolve import refuse, resolve
+from rules.engine.vocabulary import AUTO, SYSTEM_PROVIDER, TIER_NAMES
+from rules.errors import Invalid
+from rules.files import SWITCHES, errors_located, read_part
+from rules.importers import Imported
+from rules.markup import read_tree
+from rules.words import series
+
+Settings = dict[str, Any]
+# Fills in what the file leaves out of an item, given the name of its vendor, and says whether it found a price.
+Catalogue = Callable[[Item, str], bool]
+GROUP_KEY = "model_group"
+
+_ENDPOINTS = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "deepseek": "https://api.deepseek.com/v1",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "xai": "https://api.x.ai/v1",
+}
+# LiteLLM adds these paths to an api_base by itself.
+_PATHS = {"azure": "/openai/v1", "ollama": "/v1", "ollama_chat": "/v1", "anthropic": "/v1"}
+_CATEGORIES = {"chat": "llm", "completion": "llm", "responses": "llm", "image_generation": "image"}
+_CATEGORIES |= {"video_generation": "video", "audio_speech": "audio", "audio_transcription": "audio"}
+_COSTS = {
+    "input_cost_per_token": "input",
+    "output_cost_per_token": "output",
+    "cache_read_input_token_cost": "cache_read",
+    "cache_creation_input_token_cost": "cache_write",
+}
+_SUPPORTS = {"supports_function_calling": "tools", "supports_vision": "vision", "supports_reasoning": "reasoning"}
+_CARRIED = {"model", "custom_llm_provider", "api_base", "api_key", "weight", "order", "id", "mode", *_COSTS, *_SUPPORTS}
+_CARRIED |= {"max_input_tokens", "max_output_tokens"}
+_VARIABLE = re.compile(r"os\.environ/(\w{1,200})")
+
+
+class _Deployment(NamedTuple):
+    place: str
+    vendor: str
+    model: str
+    settings: Settings
+
+
+def import_litellm(data: bytes, filename: str, catalogue: Catalogue | None = None) -> Imported:
+    config = read_tree(data, filename)
+    if not isinstance(config, dict) or not isinstance(config.get("model_list"), list):
+        raise Invalid(f"{filename} has no model_list, so it is not a LiteLLM configuration.")
+    with errors_located(data, filename):
+        return _Importer(config, catalogue).run()
+
+
+class _Importer:
+    def __init__(self, config: Settings, catalogue: Catalogue | None) -> None:
+        self.config, self.catalogue = config, catalogue
+        self.document = Document(1)
+        self.providers: dict[tuple[str, str, str], Provider] = {}
+        self.provider_ids, self.item_ids = _Ids({SYSTEM_PROVIDER}), _Ids({AUTO, *TIER_NAMES})
+        self.notes: list[str] = []
+
+    def run(self) -> Imported:
+        groups = self._groups()
+        self.item_ids.taken.update(groups)
+        items = {name: self._items(name, group) for name, group in groups.items()}
+        fallbacks = self._fallbacks(items)
+        for name, group in groups.items():
+            self._route(name, group, items[name], fallbacks.get(name, []))
+        for section, value in self.config.items():
+            names = (
+                [f"{section}.{key}" for key in value if key != "fallbacks"] if isinstance(value, dict) else [section]
+            )
+            if section != "model_list" and value and names:
+                self.notes.append(f"Not carried over: {', '.join(names)}.")
+        self.document.providers = list(self.providers.values())
+        self.document.items = [item for group in items.values() for item in group]
+        if unpriced := [item.id for item in self.document.items if not item.price]:
+            self.notes.append(f"No price is known for {series(unpriced)}. Add one before using budgets.")
+        if unable := [item.id for item in self.document.items if item.category == "llm" and not item.capabilities]:
+            self.notes.append(
+                f"No capabilities are listed for {series(unable)}. Add tools and vision where they apply."
+            )
+        # Parsed again for the limits on a whole document.
+        return Imported(resolve(parse(to_plain(self.document))), list(dict.fromkeys(self.notes)))
+
+    def _groups(self) -> dict[str, list[_Deployment]]:
+        groups = defaultdict(list)
+        for index, entry in enumerate(self.config["model_list"]):
+            place = f"model_list[{index}]"
+            name, params = _text(entry, "model_name", place), _mapping(entry, "litellm_params", place)
+            model = _text(params, "model", f"{place}.litellm_params")
+            given = _mapping(entry, "model_info", place) | params
+            settings = {key: value for key, value in given.items() if value is not None}
+            mode = str(settings.get("mode", "embedding" if "embed" in model else "chat"))
+            if "*" in name or "*" in model:
+                self.notes.append(f"{name} is left out: it is a wildcard. List the models that you use.")
+            elif mode not in _CATEGORIES:
+                self.notes.append(f"{name} is left out: nothing is routed to the mode {mode}.")
+            else:
+                groups[name].append(_Deployment(place, *_split(model, settings), settings | {"mode": mode}))
+        return groups
+
+    def _items(self, name: str, group: list[_Deployment]) -> list[Item]:
+        # Callers go on asking for the group's name wherever one item, or one model id, can stand for it.
+        keeps_name = len(group) == 1 or (_is_one_model(group) and group[0].model != name)
+        keeps_name = keeps_name and name != AUTO and name not in TIER_NAMES
+        ids = [name if keeps_name and n == 0 else self.item_ids.new(f"{name}-{n + 1}") for n in range(len(group))]
+        return [self._item(key, deployment) for key, deployment in zip(ids, group, strict=True)]
+
+    def _item(self, key: str, deployment: _Deployment) -> Item:
+        place, vendor, model, settings = deployment
+        try:
+            costs = {ours: Decimal(plain(settings[name], name)) for name, ours in _COSTS.items() if name in settings}
+            fields = {
+                "id": key,
+                "provider": self._provider(key, vendor, settings),
+                "model": model,
+                "category": _CATEGORIES[settings["mode"]],
+                "context_window": settings.get("max_input_tokens"),
+                "max_output": settings.get("max_output_tokens"),
+                "capabilities": [
+                    our for name, our in _SUPPORTS.items() if SWITCHES.get(str(settings.get(name)).lower())
+                ],
+                "order": settings.get("order", 0),
+                "price": {name: str(cost * 10**6) for name, cost in costs.items()},
+            }
+            item = read_part(fields, Item)
+        except ValueError as error:
+            raise refuse(str(error), place) from None
+        except Invalid as error:
+            raise Invalid(error.message, place) from None
+        if not item.price and self.catalogue and self.catalogue(item, vendor):
+            self.notes.append("Prices that the file does not give come from the genai-prices catalogue.")
+        if lost := [name for name in settings if name not in _CARRIED]:
+            self.notes.append(f"{key}: {', '.join(lost)} had no counterpart.")
+        return item
+
+    def _provider(self, item: str, vendor: str, settings: Settings) -> str:
+        address = self._address(item, vendor, str(settings.get("api_base", "")))
+        variable = f"{vendor.upper()}_API_KEY" if address and address == _ENDPOINTS.get(vendor) else ""
+        if "api_key" in settings:
+            named = _VARIABLE.fullmatch(str(settings["api_key"]))
+            variable = named[1] if named and named[1].endswith("_API_KEY") else ""
+        # Deployments with different keys are different accounts, even where neither key can be carried over.
+        identity = vendor, address or str(settings.get("api_base", "")), variable or str(settings.get("api_key", ""))
+        if identity not in self.providers:
+            key = self.provider_ids.new(vendor)
+            if "api_key" in settings and not variable:
+                variable = re.sub(r"\W", "_", key.upper()) + "_API_KEY"
+                self.notes.append(f"The api_key of {item} was not copied. Put it in the variable {variable}.")
+            if not address:
+                self.notes.append(f"The provider {key} has no base_url. The gateway needs an OpenAI-compatible one.")
+            self.providers[identity] = read_part({"id": key, "base_url": address, "api_key_env": variable}, Provider)
+        return self.providers[identity].id
+
+    def _address(self, item: str, vendor: str, given: str) -> str:
+        if not given:
+            return _ENDPOINTS.get(vendor, "")
+        parts = urlsplit(given)
+        if parts.scheme not in ("http", "https"):
+            self.notes.append(f"The api_base of {item} is not an address, so it was not copied.")
+            return ""
+        if "@" in parts.netloc or parts.query:
+            self.notes.append(
+                f"The api_base of {item} was copied without its credentials or query, which may hold a key."
+            )
+        path = parts.path.rstrip("/") or _PATHS.get(vendor, "")
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+
+    def _fallbacks(self, items: dict[str, list[Item]]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for section in ("litellm_settings", "router_settings"):
+            entries = _mapping(self.config, section, "").get("fallbacks") or []
+            if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+                raise refuse("Expected a list such as [{gpt-4o: [claude]}]", f"{section}.fallbacks")
+            for name, others in (pair for entry in entries for pair in entry.items()):
+                groups = [str(each) for each in (others if isinstance(others, list) else [others])]
+                if unknown := [each for each in (name, *groups) if each not in items]:
+                    self.notes.append(f"The fallbacks of {name} mention {series(unknown)}, which was not imported.")
+                found[name] = [item.id for each in groups for item in items.get(each, ())]
+        return found
+
+    def _route(self, name: str, group: list[_Deployment], items: list[Item], fallbacks: list[str]) -> None:
+        if name in TIER_NAMES:
+            self.document.tiers[TIER_NAMES[name]] = items[0].id
+            self.notes.append(f"{name} is the name of a tier, which now gives {items[0].id}.")
+        if _is_one_model(group) and len(group) > 1:
+            self.notes.append(
+                f"{name} became {len(items)} items that share the model id {items[0].model}. "
+                "Asking for that id gives the first that fits, with the others as its fallbacks."
+            )
+        if _is_one_model(group) and not fallbacks and name != AUTO:
+            return
+        if items[0].category != "llm":
+            self.notes.append(f"{name} has no rule, since {items[0].category} is never routed. Ask for {items[0].id}.")
+            return
+        # LiteLLM's shuffle weighs by the first of these that the group's first deployment has.
+        by = next((key for key in ("weight", "rpm", "tpm") if key in group[0].settings), None)
+        weights = [each.settings.get(by, 0) if by else 1 for each in group]
+        arms = [{"model": item.id, "weight": weight} for item, weight in zip(items, weights, strict=True)]
+        target: Settings = {"weights": arms} if len(arms) > 1 else {"model": items[0].id}
+        if fallbacks:
+            target["fallbacks"] = [*(item.id for item in items if len(items) > 1), *fallbacks]
+        rule: Settings = {"id": name, "target": target | {"allowReasoning": True}}
+        if name != AUTO:
+            rule |= {"priority": 1, "condition": {"metadata": {GROUP_KEY: [name]}}}
+            self.notes.append(f'{name} became a rule. Ask for the model auto, with the metadata {GROUP_KEY}: "{name}".')
+        try:
+            self.document.rules.append(read_part(rule, Rule))
+        except Invalid as error:
+            raise Invalid(error.message, group[0].place) from None
+
+
+class _Ids:
+    def __init__(self, taken: set[str]) -> None:
+        self.taken = taken
+        self._last: dict[str, int] = defaultdict(lambda: 1)
+
+    def new(self, wanted: str) -> str:
+        key = wanted
+        while key in self.taken:
+            self._last[wanted] += 1
+            key = f"{wanted}-{self._last[wanted]}"
+        self.taken.add(key)
+        return key
+
+
+def _is_one_model(group: list[_Deployment]) -> bool:
+    """Whether the group can do without a rule: one model id, and no split that was asked for."""
+    weighted = any("weight" in each.settings for each in group)
+    return len(group) == 1 or (len({each.model for each in group}) == 1 and not weighted)
+
+
+def _split(model: str, settings: Settings) -> tuple[str, str]:
+    if vendor := settings.get("custom_llm_provider"):
+        return str(vendor), model.removeprefix(f"{vendor}/")
+    vendor, slash, rest = model.partition("/")
+    return (vendor, rest) if slash else ("anthropic" if model.startswith("claude") else "openai", model)
+
+
+def _mapping(parent: Settings, key: str, place: str) -> Settings:
+    value = parent.get(key) or {}
+    if not isinstance(value, dict):
+        raise refuse("Expected a mapping", f"{place}.{key}" if place else key)
+    return value
+
+
+def _text(parent: Any, key: str, place: str) -> str:
+    value = parent.get(key) if isinstance(parent, dict) else None
+    if not value or not isinstance(value, str):
+        raise refuse(f"Missing field `{key}`", place)
+    return value
