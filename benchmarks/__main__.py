@@ -1,0 +1,44 @@
+"""Measures routingplane against its targets, and exits with 1 if it misses one. Run it on a quiet machine."""
+
+import argparse
+import signal
+import sys
+
+from benchmarks.beside_peers import gateway, latency
+from benchmarks.deciding import engine
+from benchmarks.report import Result, report
+from benchmarks.routing import route, scale, sql
+from benchmarks.soak import soak
+from benchmarks.stage import Stage
+
+USUAL = (engine, route, sql, gateway, latency, scale)
+MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
+
+
+def main() -> int:
+    listing = "\n".join(f"  {name:9}{measure.__doc__}" for name, measure in MEASURES.items())
+    parser = argparse.ArgumentParser(
+        "make bench", description=__doc__, epilog=f"measures:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("measures", nargs="*", help="default: all but soak")
+    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--seconds", type=int, default=5, help="the length of a round; default: %(default)s")
+    parser.add_argument("--requests", type=int, default=1_000_000, help="the length of the soak; default: %(default)s")
+    options = parser.parse_args()
+    if unknown := set(options.measures) - set(MEASURES):
+        parser.error(f"no such measure: {', '.join(sorted(unknown))}. Choose from {', '.join(MEASURES)}.")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+    results: list[Result] = []
+    try:
+        with Stage(options.rounds, options.seconds, options.requests) as stage:
+            for measure in [MEASURES[name] for name in options.measures] or USUAL:
+                print(measure.__name__, flush=True)
+                results += measure(stage)
+    finally:
+        status = report(results)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
