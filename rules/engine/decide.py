@@ -4,7 +4,17 @@ from msgspec.structs import replace
 
 from rules.engine import draws
 from rules.engine.conditions import Subject, all_hold, describe
-from rules.engine.decision import Choice, Decision, Dropped, Priced, Shadowed, Trace, TriedCondition, TriedLevel, TriedRule
+from rules.engine.decision import (
+    Choice,
+    Decision,
+    Dropped,
+    Priced,
+    Shadowed,
+    Trace,
+    TriedCondition,
+    TriedLevel,
+    TriedRule,
+)
 from rules.engine.document import Agent
 from rules.engine.fit import REASONS, Fit, Model
 from rules.engine.money import spell_known

@@ -64,6 +64,7 @@ class Fit:
         self.input = request.input_tokens or 0
         self.asked_output = request.max_output_tokens
         self.output = request.max_output_tokens or 0
+        self.assumed_output = facts.assumed_output
 
     def misfit(self, model: Model) -> str | None:
         """The reason code of the first demand that the model fails."""
@@ -95,7 +96,11 @@ class Fit:
         return [model for model in models if (reasoning or not model.reasons) and not self.misfit(model)]
 
     def output_for(self, model: Model) -> int:
-        return model.usual_output if self.asked_output is None else self.asked_output
+        if self.asked_output is not None:
+            return self.asked_output
+        if self.assumed_output is not None:
+            return max(1, min(self.assumed_output, model.max_output, model.window - self.input))
+        return model.usual_output
 
     def estimate(self, model: Model) -> int | None:
         return None if model.price is None else rounded(model.price.estimate(self.input, self.output_for(model)))

@@ -87,6 +87,8 @@ class Facts(msgspec.Struct, omit_defaults=True):
     ranks: dict[str, float] | None = None
     escalation_rate: float = 0.0
     escalation: Escalation | None = None
+    # The output to hold money for where the request sets no limit. Unlike a limit, it is no test of fit.
+    assumed_output: int | None = None
 
 
 def estimate_tokens(text: str) -> int:

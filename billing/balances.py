@@ -1,0 +1,71 @@
+"""What a budget has spent and holds. A balance is opened from the ledger when it is first needed."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.db import transaction
+from django.db.models import QuerySet, Sum
+
+from billing.models import Balance, Entry
+from billing.periods import Span
+from billing.projects import Limit
+from rules.runtime import database
+
+
+class Standing(NamedTuple):
+    cap: int
+    spent: int
+    held: int
+    span: Span
+
+    @property
+    def room(self) -> int:
+        return self.cap - self.spent - self.held
+
+    @property
+    def percent(self) -> float:
+        return 100 * (self.spent + self.held) / self.cap if self.cap else 100.0
+
+
+def standing(limit: Limit, user_id: str | None, now: datetime) -> Standing:
+    """With no user, a per-user budget gives the sum of all its users."""
+    span, holder = limit.span(now), limit.holder(user_id)
+    found = _balance(limit.project, holder, span).values_list("spent", "held").first()
+    return Standing(limit.cap, *(found or ledger_sum(limit.project, holder, span)), span)
+
+
+def ledger_sum(project: str, holder: str, span: Span) -> tuple[int, int]:
+    entries = Entry.objects.filter(project=project, period_at__gte=span.starts, period_at__lt=span.ends)
+    if holder:
+        # The exclusion lets the planner use the partial index on users.
+        entries = entries.filter(user_id=holder).exclude(user_id="")
+    sums = entries.aggregate(spent=Sum("cost"), held=Sum("held"))
+    return int(sums["spent"] or 0), int(sums["held"] or 0)
+
+
+def rooms(limit: Limit, users: QuerySet[Any, Any], now: datetime) -> dict[str, int]:
+    """What is left under the cap for each holder among `users` whose balance is open."""
+    span = limit.span(now)
+    found = Balance.objects.filter(project=limit.project, starts=span.starts, ends=span.ends)
+    found = found.filter(user_id__in=users) if limit.per_user else found.filter(user_id="")
+    return {holder: limit.cap - spent - held for holder, spent, held in found.values_list("user_id", "spent", "held")}
+
+
+def open_balances(limits: list[Limit], user_id: str | None, now: datetime) -> None:
+    """Call before a transaction that will hold money: opening one inside it could deadlock with other postings."""
+    for limit in limits:
+        if not _balance(limit.project, limit.holder(user_id), limit.span(now)).exists():
+            open_balance(limit.project, limit.holder(user_id), limit.span(now))
+
+
+@transaction.atomic
+def open_balance(project: str, holder: str, span: Span) -> None:
+    # Postings share this lock, so none can fall between the sum and the row that it would have updated.
+    database.lock("balance", project, holder)
+    if not _balance(project, holder, span).exists():
+        spent, held = ledger_sum(project, holder, span)
+        Balance.objects.create(project=project, user_id=holder, **span._asdict(), spent=spent, held=held)
+
+
+def _balance(project: str, holder: str, span: Span) -> QuerySet[Balance]:
+    return Balance.objects.filter(project=project, user_id=holder, starts=span.starts, ends=span.ends)

@@ -1,0 +1,158 @@
+"""Projects, budgets and the books. Every amount is an integer of billionths of a USD, or of a credit."""
+
+import secrets
+from base64 import b64encode
+
+from django.db import models
+from django.db.models import Q
+
+from rules.engine.vocabulary import MAX_ID
+from rules.runtime.fields import choices
+
+PERIODS = ("total", "day", "week", "month")
+
+
+def new_webhook_secret() -> str:
+    return "whsec_" + b64encode(secrets.token_bytes(32)).decode()
+
+
+class Project(models.Model):
+    id = models.CharField(primary_key=True, max_length=MAX_ID)
+    name = models.CharField(max_length=MAX_ID, blank=True)
+    required_tags = models.JSONField(default=list, blank=True)
+    webhook_url = models.CharField("webhook URL", max_length=4096, blank=True)
+    webhook_secret = models.CharField(max_length=MAX_ID, default=new_webhook_secret, editable=False)
+    on_expiry = models.CharField(max_length=10, default="charge", choices=choices(["charge", "release"]))
+    reveal_model = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return self.name or self.id
+
+
+class Budget(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="budgets")
+    name = models.CharField(max_length=MAX_ID)
+    cap = models.PositiveBigIntegerField()
+    period = models.CharField(max_length=10, default="total", choices=choices(PERIODS))
+    timezone = models.CharField("time zone", max_length=64, default="UTC")
+    per_user = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ("project_id", "name")
+        constraints = (models.UniqueConstraint(fields=["project", "name"], name="budget_name_is_unique"),)
+
+    def __str__(self) -> str:
+        return f"{self.project_id} / {self.name}"
+
+
+class CapChange(models.Model):
+    """Who changed which cap. No old cap means a new budget, and no new cap a deleted one."""
+
+    project = models.CharField(max_length=MAX_ID)
+    budget = models.CharField(max_length=MAX_ID)
+    old_cap = models.BigIntegerField(null=True)
+    new_cap = models.BigIntegerField(null=True)
+    terms = models.CharField(max_length=MAX_ID)
+    author = models.CharField(max_length=MAX_ID)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ("-id",)
+
+
+class Entry(models.Model):
+    """A line of the ledger. Triggers refuse to delete one, or to change anything but its user's id."""
+
+    KINDS = ("hold", "release", "charge", "attempt", "expiry", "reversal", "correction")
+
+    created_at = models.DateTimeField()
+    period_at = models.DateTimeField(help_text="The instant whose period it counts in: that of its hold.")
+    project = models.CharField(max_length=MAX_ID)
+    user_id = models.CharField(max_length=MAX_ID, blank=True)
+    decision_id = models.CharField(max_length=40)
+    revision = models.PositiveIntegerField(null=True)
+    line = models.PositiveSmallIntegerField(default=0)
+    kind = models.CharField(max_length=12, choices=choices(KINDS))
+    held = models.BigIntegerField(default=0, help_text="The change in what is held.")
+    cost = models.BigIntegerField(null=True, help_text="The change in what is spent. Empty where there is no price.")
+    credits = models.BigIntegerField(null=True)
+    item = models.CharField(max_length=MAX_ID, blank=True)
+    billed_as = models.CharField(max_length=MAX_ID, blank=True)
+    policy_version = models.PositiveIntegerField(null=True)
+    detail = models.JSONField(null=True, help_text="The tokens, and the rates that were applied to them.")
+
+    class Meta:
+        verbose_name, verbose_name_plural = "ledger entry", "ledger"
+        permissions = (("reprice_entry", "Can reprice an item"),)
+        constraints = (
+            # Two moves from the same state of a decision collide here, so that each is booked at most once.
+            models.UniqueConstraint(fields=["decision_id", "revision", "line"], name="a_move_is_booked_once"),
+        )
+        indexes = (
+            models.Index(fields=["project", "period_at"], name="entry_by_project"),
+            models.Index(fields=["user_id", "period_at"], name="entry_by_user", condition=~Q(user_id="")),
+        )
+
+
+class Balance(models.Model):
+    """The ledger's sum for a project, or one user of it, over a span of time. Budgets with one span share it."""
+
+    project = models.CharField(max_length=MAX_ID)
+    user_id = models.CharField(max_length=MAX_ID, blank=True)
+    starts = models.DateTimeField()
+    ends = models.DateTimeField()
+    spent = models.BigIntegerField(default=0)
+    held = models.BigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(fields=["project", "user_id", "ends", "starts"], name="one_balance_a_span"),
+            models.CheckConstraint(condition=Q(held__gte=0), name="no_hold_is_freed_twice"),
+        )
+
+
+class Ticket(models.Model):
+    """A decision that is paused or holds money, or whose last move the audit has yet to hear of.
+
+    It is written with its ledger entries, in one transaction. Billing does not look inside `record`.
+    """
+
+    id = models.CharField(primary_key=True, max_length=40)
+    project = models.CharField(max_length=MAX_ID)
+    user_id = models.CharField(max_length=MAX_ID, blank=True)
+    status = models.CharField(max_length=10)
+    revision = models.PositiveIntegerField()
+    amount = models.BigIntegerField(help_text="What it holds, or while paused what it needs.")
+    policy_version = models.PositiveIntegerField(help_text="The version that gave the amount.")
+    due_at = models.DateTimeField(null=True, help_text="When it expires. Empty once it is closed.")
+    audited = models.BooleanField(default=False)
+    record = models.TextField()
+
+    class Meta:
+        verbose_name = verbose_name_plural = "paused work"
+        indexes = (
+            models.Index(fields=["project", "id"], name="ticket_paused", condition=Q(status="paused")),
+            models.Index(fields=["due_at"], name="ticket_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["id"], name="ticket_unaudited", condition=Q(audited=False)),
+        )
+
+
+class Delivery(models.Model):
+    """A webhook event, written with the change that it tells of."""
+
+    id = models.CharField(primary_key=True, max_length=80)
+    project = models.ForeignKey(Project, models.CASCADE)
+    event = models.CharField(max_length=40)
+    data = models.JSONField()
+    created_at = models.DateTimeField()
+    attempts = models.PositiveSmallIntegerField(default=0)
+    next_attempt_at = models.DateTimeField(null=True, db_index=True)
+    delivered_at = models.DateTimeField(null=True)
+    last_error = models.CharField(max_length=MAX_ID, blank=True)
+
+    class Meta:
+        verbose_name, verbose_name_plural = "webhook delivery", "webhook deliveries"

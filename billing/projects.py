@@ -1,0 +1,127 @@
+"""Projects and their budgets: how they change, and the copy that requests read from memory."""
+
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Literal
+from zoneinfo import available_timezones
+
+import msgspec
+from django.db import transaction
+from msgspec import Meta
+
+from billing.models import Budget, CapChange, Project
+from billing.periods import Span, span_at
+from rules.engine.document import check_address
+from rules.engine.money import Amount, to_nanos
+from rules.engine.vocabulary import MAX_ID, Id, Label, Text
+from rules.errors import NotFound
+from rules.runtime.watch import Watched, touch
+
+TOPIC = "projects"
+zones = cache(available_timezones)
+
+
+class ProjectTerms(msgspec.Struct, forbid_unknown_fields=True):
+    name: Label | None = None
+    required_tags: Annotated[list[Id], Meta(max_length=1000)] = []
+    webhook_url: Text | None = None
+    on_expiry: Literal["charge", "release"] = "charge"
+    reveal_model: bool = False
+
+    def __post_init__(self) -> None:
+        if self.webhook_url:
+            check_address(self.webhook_url, "webhook_url")
+
+
+class BudgetTerms(msgspec.Struct, forbid_unknown_fields=True):
+    cap_usd: Amount
+    period: Literal["total", "day", "week", "month"] = "total"
+    timezone: Label = "UTC"
+    per_user: bool = False
+
+    def __post_init__(self) -> None:
+        to_nanos(self.cap_usd, "cap_usd")
+        if self.timezone not in zones():
+            raise ValueError("`timezone` must be the name of a time zone, such as America/New_York")
+
+
+class Limit:
+    """A budget as requests see it."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.id, self.project, self.name, self.cap = budget.pk, budget.project_id, budget.name, budget.cap
+        self.period, self.timezone, self.per_user = budget.period, budget.timezone, budget.per_user
+        self._span: Span | None = None
+
+    def span(self, moment: datetime) -> Span:
+        span = self._span
+        if span is None or not span.starts <= moment < span.ends:
+            span = self._span = span_at(moment, self.period, self.timezone)
+        return span
+
+    def holder(self, user_id: str | None) -> str:
+        return (user_id or "") if self.per_user else ""
+
+
+class Payer:
+    """A project as requests see it."""
+
+    def __init__(self, project: Project) -> None:
+        self.id, self.required_tags, self.on_expiry = project.id, project.required_tags, project.on_expiry
+        self.has_webhook, self.reveal_model = bool(project.webhook_url), project.reveal_model
+        self.limits = [Limit(budget) for budget in project.budgets.all()]
+        self.per_user = next((limit for limit in self.limits if limit.per_user), None)
+
+
+payers = Watched(TOPIC, lambda: {each.id: Payer(each) for each in Project.objects.prefetch_related("budgets")})
+
+
+def payer(project_id: str) -> Payer | None:
+    """A project that another process has only just made is found too."""
+    return payers.get().get(project_id) or payers.fresh().get(project_id)
+
+
+@transaction.atomic
+def save_project(project_id: str, terms: ProjectTerms) -> Project:
+    touch(TOPIC)
+    values = msgspec.structs.asdict(terms) | {"name": terms.name or "", "webhook_url": terms.webhook_url or ""}
+    return Project.objects.update_or_create(id=project_id, defaults=values)[0]
+
+
+@transaction.atomic
+def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> Budget:
+    # Touching first also makes changes to budgets take turns, so that the log of caps has no gaps.
+    touch(TOPIC)
+    if not Project.objects.filter(id=project_id).exists():
+        raise NotFound(f'No project has the id "{project_id}".', "project")
+    budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
+    before = (budget.cap if budget.pk else None, _in_words(budget))
+    budget.cap = to_nanos(terms.cap_usd)
+    budget.period, budget.timezone, budget.per_user = terms.period, terms.timezone, terms.per_user
+    budget.save()
+    if before != (budget.cap, _in_words(budget)):
+        _log(budget, before[0], budget.cap, author)
+    return budget
+
+
+@transaction.atomic
+def delete_budget(budget: Budget, author: str) -> None:
+    touch(TOPIC)
+    _log(budget, budget.cap, None, author)
+    budget.delete()
+
+
+def _in_words(budget: Budget) -> str:
+    period = "in total" if budget.period == "total" else f"a {budget.period} ({budget.timezone})"
+    return f"{period}, per user" if budget.per_user else period
+
+
+def _log(budget: Budget, old: int | None, new: int | None, author: str) -> None:
+    CapChange.objects.create(
+        project=budget.project_id,
+        budget=budget.name,
+        old_cap=old,
+        new_cap=new,
+        terms=_in_words(budget),
+        author=author[:MAX_ID],
+    )

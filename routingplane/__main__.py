@@ -1,0 +1,3 @@
+from routingplane.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""The admin's roles, as groups. Each may view everything of the product's; the patterns say what else."""
+
+from fnmatch import fnmatch
+
+from django.contrib.auth.models import Group, Permission
+
+_APPS = ("rules", "catalog", "learning", "trials", "billing", "audit", "access", "workbench")
+ROLES: dict[str, tuple[str, ...]] = {
+    "operator": ("rules.*", "catalog.*", "learning.*", "trials.*", "billing.*", "access.*", "workbench.*"),
+    "approver": ("rules.approve_draft",),
+    "finance": ("billing.*_budget", "billing.change_ticket", "billing.reprice_entry"),
+    "analyst": (),
+}
+# Who may approve is a choice of its own, not part of being an operator.
+_RESERVED = {"rules.approve_draft": "approver"}
+
+
+def create_groups() -> None:
+    """Permissions that an administrator has added to a group stay."""
+    permissions = Permission.objects.filter(content_type__app_label__in=_APPS).select_related("content_type")
+    named = {f"{each.content_type.app_label}.{each.codename}": each for each in permissions}
+    for role, patterns in ROLES.items():
+        granted = [
+            permission
+            for name, permission in named.items()
+            if _RESERVED.get(name, role) == role and any(fnmatch(name, each) for each in ("*.view_*", *patterns))
+        ]
+        Group.objects.get_or_create(name=role)[0].permissions.add(*granted)

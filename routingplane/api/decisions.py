@@ -1,0 +1,150 @@
+"""Routing, and all that can be done with a decision afterwards."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from django.http import HttpResponse
+from msgspec import Meta
+from rest_framework.request import Request
+
+from routingplane.api.base import Endpoint, Stored, answer, body_of, check_id, query_of
+from routingplane.api.paging import Page, PageQuery, page_of
+from routingplane.api.schema import documented
+from routingplane.audit import store
+from routingplane.audit.models import Result
+from routingplane.audit.record import Record, decode, id_at
+from routingplane.pipeline import answers, escalating, holds, settling
+from routingplane.pipeline.answers import Decision, Status
+from routingplane.pipeline.routing import RouteRequest, route
+from rules.engine.vocabulary import Id, Label
+from rules.errors import Invalid, Unavailable
+from rules.runtime import database
+
+_TAG = "decisions"
+_DECIDED = {200: Decision, 202: Decision, 422: Decision}
+_HTTP = {"paused": 202, "rejected": 422}
+
+
+class Nothing(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Feedback(msgspec.Struct, forbid_unknown_fields=True):
+    score: Annotated[float, Meta(ge=0, le=1)]
+
+
+class DecisionQuery(PageQuery):
+    project: Id | None = None
+    user_id: Id | None = None
+    status: Status | None = None
+    since: Annotated[Label, Meta(description="An instant or a date, inclusive. UTC unless it says.")] | None = None
+    until: Annotated[Label, Meta(description="An instant or a date, exclusive. UTC unless it says.")] | None = None
+
+
+class Route(Endpoint):
+    writers = ("service",)
+
+    @documented("Decide", _TAG, _DECIDED, body=RouteRequest, headers=["Idempotency-Key"], errors=[409])
+    def post(self, request: Request) -> HttpResponse:
+        asked = body_of(request, RouteRequest)
+        asked.project = self.caller.own_project(asked.project)
+        if key := request._request.META.get("HTTP_IDEMPOTENCY_KEY"):
+            asked.action_result_id = asked.action_result_id or check_id(key, "Idempotency-Key")
+        routed = route(asked)
+        body = answers.decision(routed.record)
+        if asked.explain:
+            body.trace = answers.trace(routed.record)
+        return answer(body, _HTTP.get(body.status, 200))
+
+
+class Decisions(Stored):
+    readers = ("service", "analyst")
+
+    @documented("List decisions, newest first", _TAG, {200: Page[Decision]}, query=DecisionQuery)
+    def get(self, request: Request) -> HttpResponse:
+        query = query_of(request, DecisionQuery)
+        wanted = {
+            "project": self.caller.own_project(query.project),
+            "user_id": query.user_id,
+            "status": query.status,
+            "id__gte": query.since and id_at(_instant(query.since, "since")),
+            "id__lt": query.until and id_at(_instant(query.until, "until")),
+        }
+        rows = Result.objects.filter(**{name: value for name, value in wanted.items() if value})
+        return answer(page_of(rows.only("record", "score", "escalated_to"), "-id", query, _listed))
+
+
+def _instant(text: str, param: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise Invalid(f"`{param}` must be an instant such as 2027-01-31T09:00:00Z.", param) from None
+
+
+def _listed(row: Result) -> Decision:
+    body = answers.decision(decode(row.record))
+    body.score, body.escalated_to = row.score, row.escalated_to or None
+    return body
+
+
+class _OnDecision(Endpoint):
+    readers = ("service", "analyst")
+    writers = ("service",)
+
+    def find(self, decision_id: str) -> Record:
+        record = store.find(decision_id)
+        if not self.caller.sees(record.project):
+            raise store.missing(decision_id)
+        return record
+
+
+def _in_full(record: Record) -> Decision:
+    body = answers.decision(record)
+    body.trace = answers.trace(record)
+    try:
+        with database.required():
+            row = Result.objects.filter(id=record.id).values_list("score", "escalated_to").first() or (None, "")
+        body.score, body.escalated_to = row[0], row[1] or None
+    except Unavailable:
+        pass
+    return body
+
+
+class OneDecision(_OnDecision):
+    @documented("Read a decision, with its trace", _TAG, {200: Decision}, errors=[404])
+    def get(self, request: Request, id: str) -> HttpResponse:
+        return answer(_in_full(self.find(id)))
+
+
+class Usage(_OnDecision):
+    @documented("Settle a decision", _TAG, {200: answers.Settlement}, body=settling.Report, errors=[404, 409])
+    def post(self, request: Request, id: str) -> HttpResponse:
+        report = body_of(request, settling.Report)
+        return answer(answers.settlement(settling.report(self.find(id), report)))
+
+
+class Cancel(_OnDecision):
+    @documented("Give up a decision, and free its hold", _TAG, {200: Decision}, errors=[404, 409])
+    def post(self, request: Request, id: str) -> HttpResponse:
+        body_of(request, Nothing)
+        return answer(answers.decision(holds.cancel(self.find(id))))
+
+
+class Score(_OnDecision):
+    @documented("Score a decision's answer", _TAG, {200: Decision}, body=Feedback, errors=[404, 409])
+    def post(self, request: Request, id: str) -> HttpResponse:
+        feedback = body_of(request, Feedback)
+        escalating.score(record := self.find(id), feedback.score)
+        body = answers.decision(record)
+        body.score = feedback.score
+        return answer(body)
+
+
+class Escalate(_OnDecision):
+    @documented("Get a linked decision on a stronger model", _TAG, _DECIDED, errors=[404, 409])
+    def post(self, request: Request, id: str) -> HttpResponse:
+        body_of(request, Nothing)
+        record = escalating.escalate(self.find(id)).record
+        return answer(answers.decision(record), _HTTP.get(record.status, 200))

@@ -1,0 +1,31 @@
+from django.urls import path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
+
+from routingplane.api import base, decisions, policy, probes, projects, users
+
+# A user's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
+urlpatterns = [
+    path("v1/route", decisions.Route.as_view()),
+    path("v1/ping", probes.Ping.as_view()),
+    path("v1/decisions/<id>/usage", decisions.Usage.as_view()),
+    path("v1/decisions/<id>/cancel", decisions.Cancel.as_view()),
+    path("v1/decisions/<id>/feedback", decisions.Score.as_view()),
+    path("v1/decisions/<id>/escalate", decisions.Escalate.as_view()),
+    path("v1/decisions/<id>", decisions.OneDecision.as_view()),
+    path("v1/decisions", decisions.Decisions.as_view()),
+    path("v1/models", policy.Models.as_view()),
+    path("v1/policy", policy.Policy.as_view()),
+    path("v1/projects", projects.Projects.as_view()),
+    path("v1/projects/<id>", projects.OneProject.as_view()),
+    path("v1/projects/<id>/budgets", projects.Budgets.as_view()),
+    path("v1/projects/<id>/budgets/<name>", projects.OneBudget.as_view()),
+    path("v1/users/<path:id>/preferences", users.Preferences.as_view()),
+    path("v1/users/<path:id>/models", users.UserModels.as_view()),
+    path("v1/schema", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("v1/docs", SpectacularSwaggerView.as_view(url_name="schema"), name="docs"),
+    path("healthz", probes.Health.as_view()),
+    path("readyz", probes.Readiness.as_view()),
+]
+
+handler404 = base.not_found
+handler500 = base.server_error

@@ -1,0 +1,21 @@
+from typing import Any
+
+from django.apps import AppConfig, apps
+from django.db.models.signals import post_migrate
+
+
+class Routingplane(AppConfig):
+    name = "routingplane"
+
+    def ready(self) -> None:
+        from routingplane import celery  # noqa: F401 - makes the app that jobs are sent through
+
+        # The last app with tables: by then, every app's permissions exist.
+        last = [each for each in apps.get_app_configs() if each.models_module][-1]
+        post_migrate.connect(_furnish, sender=last)
+
+
+def _furnish(**_: Any) -> None:
+    from routingplane.install import furnish
+
+    furnish()

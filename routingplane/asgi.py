@@ -1,0 +1,68 @@
+"""One process serves it all: the API and the gateway on the event loop and a fixed pool, the admin in a pool apart."""
+
+import gc
+import os
+import signal
+import threading
+import time
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from django.core.wsgi import get_wsgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
+_django = get_wsgi_application()
+
+from routingplane import wire  # noqa: E402 - these need Django set up
+from routingplane.api.application import application as api  # noqa: E402
+from rules.runtime import database, jobs, watch  # noqa: E402
+
+ADMIN_THREADS = 3
+_PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+def _admin_wsgi(environ: Any, start_response: Any) -> Any:
+    database.drop_stale_connection()
+    return _django(environ, start_response)
+
+
+admin: Any = WSGIMiddleware(_admin_wsgi, workers=ADMIN_THREADS)
+
+
+async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send) -> None:
+    if scope["type"] == "lifespan":
+        await _lifespan(receive, send)
+    elif (path := scope["path"]).startswith("/v1/") or path in _PROBES:
+        await api(scope, receive, send)
+    else:
+        await admin(scope, receive, send)
+
+
+async def _lifespan(receive: wire.Receive, send: wire.Send) -> None:
+    await receive()
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+def _warm_up() -> None:
+    from django.urls import get_resolver
+
+    get_resolver("routingplane.api.urls").url_patterns  # noqa: B018 - imports the views, and what they watch
+    watch.start_polling()
+    jobs.start_schedule()
+    # What is loaded by now lives as long as the process, and need not be scanned at every collection.
+    gc.freeze()
+
+
+def _stop_with_parent(parent: int) -> None:
+    """A worker whose `serve` was killed would otherwise keep the port, with nobody to stop it."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+# In a thread, since Django refuses to query where an event loop may be running.
+(_warming := threading.Thread(target=_warm_up)).start()
+_warming.join()
+threading.Thread(target=_stop_with_parent, args=(os.getppid(),), name="orphan", daemon=True).start()

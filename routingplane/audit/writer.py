@@ -1,0 +1,71 @@
+"""Moves records to the results table in batches, from the stream and from tickets.
+
+A record leaves its source only after the write has committed, and writing it again changes nothing. So whatever
+is killed, and whenever, each decision ends up as exactly one row.
+"""
+
+import logging
+import time
+from collections import defaultdict
+
+import msgspec
+from django.db import DataError, IntegrityError, transaction
+
+from billing.models import Ticket
+from routingplane.audit import results, stream
+from routingplane.audit.models import Refused
+from routingplane.audit.record import decode
+from rules.runtime import redis
+
+log = logging.getLogger(__name__)
+BATCH = 500
+TURN_SECONDS = 5
+
+
+def drain() -> None:
+    """Write what waits, for a few seconds at most."""
+    ends = time.monotonic() + TURN_SECONDS
+    while max(_from_stream(), _from_tickets()) == BATCH and time.monotonic() < ends:
+        pass
+
+
+def _from_stream() -> int:
+    try:
+        if waiting := stream.oldest(BATCH):
+            _write([(each.decision_id.decode(errors="replace"), each.record) for each in waiting])
+            stream.remove(waiting)
+    except redis.Away:
+        return 0
+    return len(waiting)
+
+
+def _from_tickets() -> int:
+    tickets = list(Ticket.objects.filter(audited=False).order_by("id").values_list("id", "revision", "record")[:BATCH])
+    if not tickets:
+        return 0
+    _write([(decision_id, record.encode()) for decision_id, _, record in tickets])
+    by_revision = defaultdict(list)
+    for decision_id, revision, _ in tickets:
+        by_revision[revision].append(decision_id)
+    # A ticket that has moved on meanwhile has another revision, and stays for the next turn.
+    for revision, ids in by_revision.items():
+        written = Ticket.objects.filter(id__in=ids, revision=revision)
+        if written.filter(due_at=None).delete()[0] < len(ids):
+            written.update(audited=True)
+    return len(tickets)
+
+
+def _write(batch: list[tuple[str, bytes]]) -> None:
+    """Halve a batch that is refused until the record at fault stands alone, and set that one aside."""
+    try:
+        with transaction.atomic():
+            results.write([decode(text) for _, text in batch])
+    except (DataError, IntegrityError, msgspec.DecodeError, OverflowError, ValueError) as error:
+        if len(batch) > 1:
+            _write(batch[: len(batch) // 2])
+            _write(batch[len(batch) // 2 :])
+            return
+        decision_id, text = batch[0][0].replace("\0", "")[:80], batch[0][1]
+        log.error("The results table refused a record", extra={"decision": decision_id})
+        reason = f"{type(error).__name__}: {str(error).splitlines()[0]}".replace("\0", "")
+        Refused.objects.update_or_create(id=decision_id, defaults={"record": text, "reason": reason})

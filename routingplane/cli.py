@@ -1,0 +1,41 @@
+"""`routingplane X` and `python manage.py X`."""
+
+import os
+import sys
+
+# These need no tables, or look after them themselves.
+_UNPREPARED = {"help", "version", "check", "demo", "migrate", "makemigrations", "showmigrations", "sqlmigrate"}
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
+    command = sys.argv[1] if len(sys.argv) > 1 else "help"
+    if command == "demo":
+        _leave_for_demo_home()
+
+    import django
+    from django.core.management import CommandError, execute_from_command_line, get_commands
+    from django.db import OperationalError
+
+    from rules.errors import Refusal
+
+    django.setup()
+    try:
+        if command in get_commands() and command not in _UNPREPARED and not {"-h", "--help"} & set(sys.argv):
+            from routingplane.install import prepare
+
+            prepare()
+        execute_from_command_line(["routingplane", *sys.argv[1:]])
+    except (CommandError, Refusal) as error:
+        sys.exit(f"Error: {error}")
+    except OperationalError as error:
+        sys.exit(f"Error: the database cannot be used: {error}")
+
+
+def _leave_for_demo_home() -> None:
+    """The demo never touches a real installation."""
+    home = os.environ.get("ROUTINGPLANE_HOME")
+    os.environ["ROUTINGPLANE_HOME"] = os.path.join(home, "demo") if home else ".routingplane-demo"
+    os.environ["ROUTINGPLANE_DEMO"] = "true"
+    for name in ("DATABASE_URL", "REDIS_URL"):
+        os.environ.pop(name, None)

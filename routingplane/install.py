@@ -1,0 +1,40 @@
+"""Gets a database ready for a command."""
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from billing.models import Project
+from routingplane.access.roles import create_groups
+from rules import publish
+from rules.engine.vocabulary import DEFAULT_PROJECT
+from rules.runtime import database
+
+
+def _pending() -> tuple[bool, bool]:
+    """Whether migrations are waiting, and whether the database is new."""
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes())), not executor.loader.applied_migrations
+
+
+def prepare() -> None:
+    """An embedded or empty database is migrated. A shared one that is in use is upgraded only when a person says."""
+    with database.alone("migrate", wait=True):
+        pending, new = _pending()
+        if not pending:
+            return
+        if settings.DATABASE_URL and not new:
+            raise CommandError("The database is from an earlier release. Back it up, then run `routingplane migrate`.")
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def furnish() -> None:
+    """What every installation has from the start. Runs after each `migrate`."""
+    if _pending()[0]:
+        return
+    if not database.is_postgres() and not connection.in_atomic_block:
+        connection.cursor().execute("PRAGMA journal_mode=WAL")
+    Project.objects.get_or_create(id=DEFAULT_PROJECT, defaults={"name": "Default"})
+    publish.begin()
+    create_groups()

@@ -1,0 +1,34 @@
+"""The admin's sidebar. Settings import this, so it imports no model."""
+
+from typing import Any
+
+from django.urls import reverse_lazy
+
+
+def link(title: str, icon: str, name: str, permission: str = "") -> dict[str, Any]:
+    """`icon` is a Material Symbols name, and `name` that of a URL."""
+    return {
+        "title": title,
+        "icon": icon,
+        "link": reverse_lazy(name),
+        "permission": lambda request: not permission or request.user.has_perm(permission),
+    }
+
+
+def table(title: str, icon: str, model: str) -> dict[str, Any]:
+    """The list page of a model such as "rules.rule"."""
+    app, name = model.split(".")
+    return link(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}")
+
+
+_SECTIONS: dict[str, list[dict[str, Any]]] = {
+    "Traffic": [
+        link("Dashboard", "monitoring", "admin:index"),
+    ],
+    "Routing": [],
+    "Changes": [],
+    "Models": [],
+    "Money": [],
+    "People and keys": [],
+}
+NAVIGATION = [{"title": title, "separator": True, "items": items} for title, items in _SECTIONS.items() if items]

@@ -1,0 +1,95 @@
+"""Budget, last: a decided request runs, pauses or is rejected."""
+
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from billing.balances import standing
+from billing.ledger import MAX_LINE, Line, Shortfall
+from billing.models import Ticket
+from billing.projects import Payer
+from routingplane.audit import store
+from routingplane.audit.record import Blocked, Record
+from routingplane.pipeline.moves import commit
+from rules.engine.money import spell
+from rules.errors import Invalid, TooMany
+from rules.runtime import database
+
+DEFAULT_TTL = 3600
+MAX_PAUSED = 10_000
+LONGEST_PAUSE = timedelta(days=7)
+
+
+def deadline(record: Record, now: datetime) -> datetime:
+    return now + timedelta(seconds=record.request.ttl_seconds or DEFAULT_TTL)
+
+
+def hold_line(record: Record, amount: int, item: str | None = None) -> Line:
+    assert record.decision.selected
+    return Line("hold", amount, item=item or record.decision.selected.item, policy_version=record.policy_version)
+
+
+def admit(record: Record, payer: Payer, *, dry_run: bool = False) -> Record:
+    """Settle a new record's status, and unless it is a dry run, hold its money and keep it."""
+    decision, now = record.decision, record.created_at
+    if not decision.selected:
+        record.status = "rejected"
+    elif payer.limits and decision.estimate is None:
+        record.status, record.code = "rejected", "unpriced_model"
+        record.why = f'{decision.selected.item} has no price, so it cannot run under budget "{payer.limits[0].name}"'
+    else:
+        record.expires_at = deadline(record, now)
+        if payer.limits:
+            return _hold(record, payer, dry_run)
+    if not dry_run:
+        store.keep(record)
+    return record
+
+
+def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
+    estimate, now = record.decision.estimate or 0, record.created_at
+    if estimate > MAX_LINE:
+        raise Invalid(f"One call may hold at most {spell(MAX_LINE)} USD.", "max_output_tokens")
+    if dry_run:
+        shortfall = _would_fall_short(record, payer)
+    else:
+        record.held = estimate
+        shortfall = commit(record, [hold_line(record, estimate)], now, payer.limits)
+    if not shortfall:
+        return record
+    record = _blocked(record, shortfall)
+    if dry_run:
+        return record
+    if record.status == "rejected":
+        store.keep(record)
+        return record
+    with database.required():
+        if Ticket.objects.filter(project=payer.id, status="paused").count() >= MAX_PAUSED:
+            message = f'Project "{payer.id}" has reached the limit of {MAX_PAUSED:,} paused decisions.'
+            raise TooMany(message, "project", code="too_many_paused")
+    commit(record, [], now)
+    return record
+
+
+def _would_fall_short(record: Record, payer: Payer) -> Shortfall | None:
+    with database.required():
+        for limit in payer.limits:
+            found = standing(limit, record.request.user_id, record.created_at)
+            if (record.decision.estimate or 0) > found.room:
+                return Shortfall(limit, found.cap, found.spent, found.held)
+    return None
+
+
+def blocked_by(shortfall: Shortfall, amount: int, now: datetime) -> Blocked:
+    return Blocked(shortfall.limit.name, shortfall.limit.span(now).resets_at, shortfall.spent + amount <= shortfall.cap)
+
+
+def _blocked(record: Record, shortfall: Shortfall) -> Record:
+    estimate, now = record.decision.estimate or 0, record.created_at
+    assert record.decision.selected
+    left = spell(max(0, shortfall.cap - shortfall.spent - shortfall.held))
+    why = f'{record.decision.selected.item} needs ${spell(estimate)}, but budget "{shortfall.limit.name}" has ${left} left'
+    record = replace(record, held=None, why=why, blocked=blocked_by(shortfall, estimate, now))
+    if record.request.wait:
+        return replace(record, status="paused", expires_at=now + LONGEST_PAUSE)
+    return replace(record, status="rejected", code="budget_exhausted", expires_at=None)

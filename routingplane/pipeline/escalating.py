@@ -1,0 +1,57 @@
+"""When an answer was not good enough: scoring a decision, and asking for a stronger model."""
+
+from datetime import UTC, datetime
+
+from django.db import transaction
+from msgspec.structs import replace
+
+from billing.balances import open_balances
+from routingplane.audit import results, store
+from routingplane.audit.models import Result
+from routingplane.audit.record import Record, new_id
+from routingplane.pipeline.admission import admit
+from routingplane.pipeline.facts import note_moment, with_required_tags
+from routingplane.pipeline.moves import cannot
+from routingplane.pipeline.routing import Routed, payer_of
+from rules import snapshot
+from rules.engine.decide import decide
+from rules.engine.request import Escalation, Facts
+from rules.runtime import database
+
+
+def score(record: Record, value: float) -> None:
+    """A later score replaces an earlier one."""
+    if not record.has_run:
+        raise cannot(record, "scored")
+    with database.required(), transaction.atomic():
+        results.annotate(record, score=value)
+
+
+def escalate(parent: Record, now: datetime | None = None) -> Routed:
+    """A decision has at most one escalation: asking again gives the same one, unless that was rejected."""
+    choice, requested = parent.choice, parent.decision.requested
+    if not (parent.has_run and choice and requested):
+        raise cannot(parent, "escalated")
+    now = now or datetime.now(UTC)
+    payer, policy = payer_of(parent.request), snapshot.live.get()
+    request = replace(with_required_tags(parent.request, payer), action_result_id=None, action_result_version=None)
+    with database.required():
+        open_balances(payer.limits, request.user_id, now)
+        with transaction.atomic():
+            database.lock("escalation", parent.id)
+            if earlier := Result.objects.filter(id=parent.id).values_list("escalated_to", flat=True).first():
+                record = store.find(earlier)
+                return Routed(record, snapshot.at(record.policy_version), payer, repeat=True)
+            facts = Facts(
+                new_id(now),
+                now,
+                in_trial=parent.facts.in_trial,
+                escalation=Escalation(parent.id, choice.item, choice.tier, requested, parent.decision.routed),
+                assumed_output=parent.facts.assumed_output,
+            )
+            decision = decide(policy, request, note_moment(facts, request, payer))
+            record = admit(Record(facts.seed, request, facts, decision, "run", policy.version, now), payer)
+            results.write([record])
+            if record.status != "rejected":
+                results.annotate(parent, escalated_to=record.id)
+    return Routed(record, policy, payer)

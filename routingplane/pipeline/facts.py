@@ -1,0 +1,56 @@
+"""Finds out what the engine needs to know about a request and its moment, and no more than the rules will read."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from billing.balances import standing
+from billing.projects import Payer
+from routingplane.audit.observed import observed
+from rules import preferences
+from rules.catalog.service import service
+from rules.engine.difficulty import read_prompt
+from rules.engine.request import Facts, Needs, Request
+from rules.runtime import database
+from rules.snapshot import Snapshot
+
+
+def with_required_tags(request: Request, payer: Payer) -> Request:
+    if not payer.required_tags:
+        return request
+    needs = request.needs or Needs()
+    return replace(request, needs=replace(needs, tags=list(dict.fromkeys([*needs.tags, *payer.required_tags]))))
+
+
+def note_moment(facts: Facts, request: Request, payer: Payer) -> Facts:
+    """What bears on every request."""
+    facts.budgeted = bool(payer.limits)
+    facts.out_of_service = service.get().out_at(facts.now) or None
+    if request.user_id:
+        facts.preferences = preferences.for_request(request.user_id, request.scene or "chat")
+    return facts
+
+
+def note_for_rules(facts: Facts, policy: Snapshot, request: Request, payer: Payer, prompt: str | None) -> None:
+    """What bears on Auto alone. Of the prompt, only the outcomes of tests on it are kept."""
+    book = policy.rulebooks[request.scene or "chat"]
+    if book.reads_budget and payer.limits:
+        facts.budget_used = _fullest(payer, request.user_id, facts.now)
+    if book.reads_latency:
+        facts.latency_ms = observed.get().latency_ms or None
+    if book.judges and request.agent:
+        facts.escalation_rate = observed.get().escalation_rate.get(request.agent, 0.0)
+    if prompt is None:
+        return
+    facts.had_prompt = True
+    if book.patterns:
+        facts.patterns = policy.patterns.matches(prompt)
+    if book.judges:
+        facts.signals = read_prompt(prompt)
+    if book.routers:
+        facts.ranks = {name: policy.scorers[name].rank(prompt) for name in book.routers}
+
+
+def _fullest(payer: Payer, user_id: str | None, now: datetime) -> float:
+    with database.required():
+        return max(standing(limit, user_id, now).percent for limit in payer.limits)

@@ -1,0 +1,81 @@
+"""The ways in which a decision ends with no report, and the topping up of its hold."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from django.db import transaction
+from msgspec.structs import replace
+
+from billing import projects
+from billing.events import announce
+from billing.ledger import Line, Overtaken
+from billing.models import Ticket
+from routingplane.audit.record import Blocked, Record, decode
+from routingplane.pipeline import answers
+from routingplane.pipeline.admission import blocked_by, hold_line
+from routingplane.pipeline.moves import advanced, cannot, commit, move
+from rules.engine.decision import Choice
+
+_BATCH = 200
+TURN_SECONDS = 2
+
+
+def _freeing(record: Record, kind: str = "release", cost: int = 0) -> list[Line]:
+    item = record.choice.item if record.choice else ""
+    return [Line(kind, -(record.held or 0), cost, item=item, policy_version=record.policy_version)]
+
+
+def cancel(record: Record, now: datetime | None = None) -> Record:
+    def step(record: Record) -> Record:
+        if record.status == "cancelled":
+            return record
+        if record.status not in ("paused", "run"):
+            raise cannot(record, "cancelled")
+        cancelled = advanced(record, status="cancelled", held=None)
+        commit(cancelled, _freeing(record), now or datetime.now(UTC))
+        return cancelled
+
+    return move(record, step)
+
+
+def expire_due(now: datetime) -> None:
+    ends = time.monotonic() + TURN_SECONDS
+    due = Ticket.objects.filter(due_at__lte=now).order_by("due_at").values_list("record", flat=True)
+    while time.monotonic() < ends and (batch := list(due[:_BATCH])):
+        payers = projects.payers.fresh()
+        for record in map(decode, batch):
+            with suppress(Overtaken):
+                _expire(record, payers[record.project], now)
+
+
+@transaction.atomic
+def _expire(record: Record, payer: projects.Payer, now: datetime) -> None:
+    charged = record.held if payer.on_expiry == "charge" else None
+    expired = advanced(record, status="expired", held=None, charged=charged)
+    announce(payer, "decision.expired", record.id, answers.event_data(expired), now)
+    commit(expired, _freeing(record) if charged is None else _freeing(record, "expiry", charged), now)
+
+
+def top_up(record: Record, choice: Choice, estimate: int | None) -> tuple[Record, Blocked | None]:
+    """Make `choice` one of a running decision's items, and raise its hold to `estimate` if the budgets have room."""
+    now, blocked = datetime.now(UTC), None
+
+    def step(record: Record) -> Record:
+        nonlocal blocked
+        if record.status != "run":
+            raise cannot(record, "moved to another model")
+        decision = record.decision
+        if choice.item not in [each.item for each in (decision.selected, *decision.fallbacks) if each]:
+            decision = replace(decision, fallbacks=[*decision.fallbacks, choice])
+        more = 0 if record.held is None else max(0, (estimate or 0) - record.held)
+        if not more and decision is record.decision:
+            return record
+        raised = advanced(record, decision=decision, held=None if record.held is None else record.held + more)
+        limits = projects.payers.get()[record.project].limits if more else None
+        if shortfall := commit(raised, [hold_line(record, more, choice.item)], now, limits):
+            blocked = blocked_by(shortfall, estimate or 0, record.period_at)
+            return record
+        return raised
+
+    return move(record, step), blocked

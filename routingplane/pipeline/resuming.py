@@ -1,0 +1,102 @@
+"""resume(): paused decisions run when there is room, oldest first, passing over those still too large."""
+
+import time
+from contextlib import suppress
+from datetime import datetime
+
+from django.db import transaction
+from msgspec.structs import replace
+
+from billing import balances, projects
+from billing.events import announce
+from billing.ledger import MAX_LINE, Overtaken
+from billing.models import Ticket
+from billing.projects import Payer
+from routingplane.audit import store
+from routingplane.audit.record import Record
+from routingplane.pipeline import answers
+from routingplane.pipeline.admission import deadline, hold_line
+from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
+from routingplane.pipeline.moves import advanced, commit
+from rules import snapshot
+from rules.catalog.service import service
+from rules.engine.decide import asks_for_auto, decide, reconfirm
+from rules.snapshot import Snapshot
+
+TURN_SECONDS = 1
+
+# Decisions that nothing fits, by what could change that. They stay paused without being decided at every turn.
+_unfit: dict[object, set[str]] = {}
+
+
+def resume(now: datetime) -> None:
+    paused = Ticket.objects.filter(status="paused").values_list("project", flat=True)
+    if not (waiting := set(paused.distinct())):
+        return
+    policy, payers = snapshot.live.fresh(), projects.payers.fresh()
+    circumstances = (policy, projects.payers.token, service.fresh().out_at(now))
+    if circumstances not in _unfit:
+        _unfit.clear()
+    unfit = _unfit.setdefault(circumstances, set())
+    for project in sorted(waiting):
+        _resume_project(payers[project], policy, unfit, now)
+
+
+def _resume_project(payer: Payer, policy: Snapshot, unfit: set[str], now: datetime) -> None:
+    ends = time.monotonic() + TURN_SECONDS
+    tickets = Ticket.objects.filter(project=payer.id, status="paused", due_at__gt=now)
+    rooms = [(limit, balances.rooms(limit, tickets.values("user_id"), now)) for limit in payer.limits]
+    for decision_id, user_id, amount, version in tickets.order_by("id").values_list(
+        "id", "user_id", "amount", "policy_version"
+    ):
+        room = min((left.get(limit.holder(user_id), limit.cap) for limit, left in rooms), default=MAX_LINE)
+        if decision_id in unfit or (amount > room and version == policy.version):
+            continue
+        if time.monotonic() > ends:
+            return
+        if (record := store.find(decision_id)).status != "paused":
+            continue
+        if not (resumed := _reconsidered(record, payer, policy, now)):
+            unfit.add(decision_id)
+        elif (needed := resumed.held or 0) > room:
+            tickets.filter(id=decision_id).update(amount=needed, policy_version=policy.version)
+        else:
+            held = needed if _run(resumed, payer, now) else None
+            for limit, left in rooms:
+                holder = limit.holder(user_id)
+                known = held is not None and holder in left
+                left[holder] = left[holder] - needed if known else balances.standing(limit, user_id, now).room
+
+
+def _reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime) -> Record | None:
+    """The record as it would run under the present policy, or None if it could not."""
+    request = with_required_tags(record.request, payer)
+    facts = note_moment(replace(record.facts, now=now), request, payer)
+    if decision := reconfirm(policy, request, facts, record.decision):
+        record = replace(record, decided_version=record.decided_version or record.policy_version)
+    else:
+        if asks_for_auto(policy, request, facts):
+            note_for_rules(facts, policy, request, payer, None)
+        decision, record = decide(policy, request, facts), replace(record, request=request, facts=facts)
+    if not decision.selected or (payer.limits and (decision.estimate is None or decision.estimate > MAX_LINE)):
+        return None
+    return advanced(
+        record,
+        decision=decision,
+        status="run",
+        policy_version=policy.version,
+        resumed_at=now,
+        expires_at=deadline(record, now),
+        held=decision.estimate if payer.limits else None,
+        why=None,
+        blocked=None,
+    )
+
+
+def _run(record: Record, payer: Payer, now: datetime) -> bool:
+    balances.open_balances(payer.limits, record.request.user_id, now)
+    with suppress(Overtaken), transaction.atomic():
+        if not commit(record, [hold_line(record, record.held or 0)], now, payer.limits):
+            announce(payer, "decision.resumed", record.id, answers.event_data(record), now)
+            return True
+    return False

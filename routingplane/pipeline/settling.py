@@ -1,0 +1,140 @@
+"""settle(): what a decision really cost, booked once."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from billing.ledger import Line
+from billing.usage import read_usage
+from routingplane.audit.record import Call, Record, Settlement
+from routingplane.pipeline.moves import advanced, cannot, commit, move
+from rules import snapshot
+from rules.engine.document import to_plain
+from rules.engine.policy import Policy
+from rules.engine.pricing import Exact, Tariff, Tokens, rounded, rounded_up_to_whole
+from rules.engine.vocabulary import CATEGORIES, Count, Id
+from rules.errors import Conflict, Invalid
+
+MAX_ATTEMPTS = 100
+Outcome = Literal["ok", "error", "rate_limited"]
+_NO_TOKENS = Tokens()
+
+
+class Attempt(msgspec.Struct, forbid_unknown_fields=True):
+    """A failed try. Its usage adds to the cost, but not to the credits."""
+
+    item: Id | None = None
+    outcome: Outcome = "error"
+    usage: dict[str, Any] | None = None
+    latency_ms: Count | None = None
+
+
+class Report(msgspec.Struct, forbid_unknown_fields=True):
+    """`usage` is the provider's usage object as it came. `item` names the fallback that served, if one did."""
+
+    usage: dict[str, Any] | None = None
+    item: Id | None = None
+    outcome: Outcome = "ok"
+    latency_ms: Count | None = None
+    attempts: Annotated[list[Attempt], Meta(max_length=MAX_ATTEMPTS)] = []
+
+
+def report(record: Record, given: Report, now: datetime | None = None) -> Record:
+    """Settle on a service's report."""
+    if given.outcome == "ok" and given.usage is None:
+        raise Invalid('`usage` is required where `outcome` is "ok".', "usage")
+    _check_can_settle(record)
+    attempts = [_call(record, each, f"attempts[{n}].") for n, each in enumerate(given.attempts)]
+    return settle(record, _call(record, given, ""), attempts, now=now)
+
+
+def _call(record: Record, given: Report | Attempt, place: str) -> Call:
+    assert record.decision.selected
+    offered = [each.item for each in (record.decision.selected, *record.decision.fallbacks)]
+    if (item := given.item or offered[0]) not in offered:
+        raise Invalid(f'"{item}" is not among the items of this decision: {", ".join(offered[:10])}.', f"{place}item")
+    tokens = None
+    try:
+        if given.usage or (given.usage is not None and given.outcome == "ok"):
+            tokens = read_usage(given.usage, f"{place}usage")
+    except Invalid:
+        # Image, video and audio providers report in units of their own, or not at all.
+        model = snapshot.at(record.policy_version).items[item]
+        if record.request.scene not in CATEGORIES or any(_counts_tokens(each) for each in (model.price, model.credits)):
+            raise
+    return Call(item, given.outcome, tokens, given.latency_ms)
+
+
+def _counts_tokens(tariff: Tariff | None) -> bool:
+    return bool(tariff and (tariff.rates.input is not None or tariff.rates.output is not None))
+
+
+def _check_can_settle(record: Record) -> None:
+    if not record.has_run or record.status == "cancelled":
+        raise cannot(record, "settled")
+
+
+def settle(
+    record: Record,
+    call: Call,
+    attempts: list[Call] | None = None,
+    *,
+    estimated: bool = False,
+    now: datetime | None = None,
+) -> Record:
+    """Book `call`, and the failed `attempts` before it, and free the hold. The same report again changes nothing."""
+    moment, tries = now or datetime.now(UTC), attempts or []
+
+    def step(record: Record) -> Record:
+        _check_can_settle(record)
+        if earlier := record.settlement:
+            if _gist([*earlier.attempts, earlier.call]) != _gist([*tries, call]):
+                raise Conflict("This decision was settled with a different report.", "usage", code="already_settled")
+            return record
+        assert record.decision.requested
+        billed_as = record.decision.requested.item
+        *failed, charge = _price(snapshot.at(record.policy_version), tries, call, billed_as, estimated)
+        charge.held = -(record.held or 0)
+        spent = sum(line.cost or 0 for line in failed)
+        cost = None if charge.cost is None else charge.cost + spent
+        settlement = Settlement(call, billed_as, cost, charge.credits, moment, tries, estimated, spent)
+        settled = advanced(record, status="settled", held=None, charged=None, settlement=settlement)
+        commit(settled, [*_reversal(record), *failed, charge], moment)
+        return settled
+
+    return move(record, step)
+
+
+def _gist(calls: list[Call]) -> list[tuple[str, str, Tokens]]:
+    return [(each.item, each.outcome, each.tokens or _NO_TOKENS) for each in calls]
+
+
+def _reversal(record: Record) -> list[Line]:
+    if record.charged is None or not record.choice:
+        return []
+    return [Line("reversal", cost=-record.charged, item=record.choice.item, policy_version=record.policy_version)]
+
+
+def _price(policy: Policy, attempts: list[Call], call: Call, billed_as: str, estimated: bool) -> list[Line]:
+    """A line for each try. Each costs the step in the rounded running total, so the whole is rounded once."""
+    lines: list[Line] = []
+    total: Exact = 0
+    for each in (*attempts, call):
+        price, cost = policy.items[each.item].price, None
+        served = each.outcome == "ok"
+        detail: dict[str, Any] = {"tokens": each.tokens or _NO_TOKENS, "outcome": each.outcome}
+        if price:
+            before, total = total, total + price.charge(detail["tokens"], served=served)
+            cost, detail["price"] = rounded(total) - rounded(before), to_plain(price.rates)
+        lines.append(Line("attempt", cost=cost, item=each.item, policy_version=policy.version, detail=detail))
+    charge = lines[-1]
+    charge.kind, charge.billed_as = "charge", billed_as
+    if estimated:
+        charge.detail["estimated"] = True
+    if (billed := policy.items.get(billed_as)) and billed.credits:
+        round_off = rounded_up_to_whole if policy.document.billing.round_credits_up else rounded
+        charge.credits = round_off(billed.credits.charge(call.tokens or _NO_TOKENS, served=call.outcome == "ok"))
+        charge.detail["credits"] = to_plain(billed.credits.rates)
+    return lines

@@ -1,0 +1,47 @@
+"""Starts the production server."""
+
+import os
+import socket
+import sys
+from typing import NoReturn
+
+from django.core.management import CommandError
+from django.db import connections
+
+from rules import publish, snapshot
+
+DRAIN_SECONDS = 60
+
+
+def check_port(host: str, port: int) -> None:
+    """The server shares its port between workers, so it would share it with another `serve` without a word."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
+
+
+def serve(host: str, port: int, workers: int) -> NoReturn:
+    """Becomes Granian, so that the supervising process does not keep a copy of Django in memory."""
+    host = "127.0.0.1" if host == "localhost" else host
+    check_port(host, port)
+    publish.adopt_environment()
+    for warning in snapshot.live.fresh().warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    connections.close_all()
+    print(f"Serving on http://{host}:{port}/ (admin at /admin/, API reference at /v1/docs)", flush=True)
+    options = {
+        "interface": "asgi",
+        "host": host,
+        "port": port,
+        "workers": workers,
+        "backlog": 4096,
+        "backpressure": 4096,
+        "log-level": "warning",
+        "workers-kill-timeout": DRAIN_SECONDS,
+    }
+    arguments = [f"--{name}={value}" for name, value in options.items()]
+    flags = ["--no-ws", "--respawn-failed-workers"]
+    os.execv(
+        sys.executable, [sys.executable, "-P", "-m", "granian", *arguments, *flags, "routingplane.asgi:application"]
+    )

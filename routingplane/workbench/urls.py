@@ -1,0 +1,6 @@
+"""Admin pages that belong to no one table. They are served under /admin/."""
+
+from django.urls import URLPattern, URLResolver
+
+app_name = "workbench"
+urlpatterns: list[URLPattern | URLResolver] = []

@@ -1,0 +1,66 @@
+"""Providers and their items. `in_service`, `secret` and health are operational: no policy version holds them."""
+
+from django.db import models
+from django.db.models import Q
+
+from rules.engine.vocabulary import AUTO, CATEGORIES, MAX_ID, TIER_NAMES, TIERS
+from rules.runtime.fields import choices
+
+
+class Provider(models.Model):
+    id = models.CharField(primary_key=True, max_length=MAX_ID)
+    name = models.CharField(max_length=MAX_ID, blank=True)
+    base_url = models.CharField("base URL", max_length=4096, blank=True)
+    api_key_env = models.CharField("API key variable", max_length=MAX_ID, blank=True)
+    dialect = models.CharField(max_length=20, blank=True, choices=choices(["openai", "classic"]))
+    retired = models.BooleanField(default=False)
+    in_service = models.BooleanField(default=True)
+    secret = models.TextField(blank=True, editable=False, help_text="The provider's key, encrypted.")
+
+    class Meta:
+        ordering = ("id",)
+
+    def __str__(self) -> str:
+        return self.name or self.id
+
+
+class Item(models.Model):
+    id = models.CharField(primary_key=True, max_length=MAX_ID)
+    provider = models.ForeignKey(Provider, models.PROTECT, related_name="items")
+    name = models.CharField(max_length=MAX_ID, blank=True)
+    model = models.CharField("model id", max_length=MAX_ID, blank=True)
+    category = models.CharField(max_length=10, default="llm", choices=choices(CATEGORIES))
+    tier = models.CharField(max_length=10, blank=True, choices=choices(TIERS))
+    context_window = models.PositiveIntegerField(null=True, blank=True)
+    max_output = models.PositiveIntegerField(null=True, blank=True)
+    capabilities = models.JSONField(default=list, blank=True)
+    tags = models.JSONField(default=list, blank=True)
+    only_for = models.JSONField(null=True, blank=True)
+    order = models.IntegerField(default=0)
+    enabled = models.BooleanField(default=True)
+    latency_ms = models.PositiveIntegerField("latency (ms)", null=True, blank=True)
+    price = models.JSONField(null=True, blank=True)
+    credits = models.JSONField(null=True, blank=True)
+    retired = models.BooleanField(default=False)
+    in_service = models.BooleanField(default=True)
+
+    class Meta:
+        verbose_name = "model"
+        ordering = (models.Case(models.When(id=AUTO, then=0), default=1), "order", "id")
+        constraints = (models.CheckConstraint(condition=~Q(id__in=list(TIER_NAMES)), name="item_id_is_no_tier"),)
+
+    def __str__(self) -> str:
+        return self.name or self.id
+
+
+class Health(models.Model):
+    """An item that has been failing. It is out of service until `cooling_until`."""
+
+    item = models.OneToOneField(Item, models.CASCADE, primary_key=True, related_name="health")
+    cooling_until = models.DateTimeField(null=True)
+    failures = models.PositiveIntegerField(default=0)
+    reason = models.CharField(max_length=MAX_ID, blank=True)
+    changed_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        verbose_name_plural = "health"

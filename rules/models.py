@@ -1,0 +1,129 @@
+"""The policy's editable draft, its published versions, and users' preferences."""
+
+from django.db import models
+from django.db.models import Q
+
+from rules.catalog.models import Item
+from rules.engine.vocabulary import EFFORTS, MAX_ID, ROUTED_SCENES, SCENES, SUMMARIES, TIERS
+from rules.runtime.fields import choices
+
+
+class Rule(models.Model):
+    """`condition` and `target` are as in the policy document, with every model by item id."""
+
+    id = models.CharField(primary_key=True, max_length=MAX_ID)
+    name = models.CharField(max_length=MAX_ID, blank=True)
+    scene = models.CharField(max_length=20, blank=True, choices=choices(ROUTED_SCENES))
+    priority = models.IntegerField(default=0)
+    enabled = models.BooleanField(default=True)
+    shadow = models.BooleanField(default=False)
+    condition = models.JSONField(null=True, blank=True)
+    target = models.JSONField()
+
+    class Meta:
+        ordering = ("-priority", "id")
+
+    def __str__(self) -> str:
+        return self.name or self.id
+
+
+class TierModel(models.Model):
+    tier = models.CharField(primary_key=True, max_length=10, choices=choices(TIERS))
+    item = models.ForeignKey(Item, models.PROTECT, verbose_name="model", related_name="+")
+
+    class Meta:
+        verbose_name = "tier"
+
+    def __str__(self) -> str:
+        return self.tier
+
+
+class SceneDefault(models.Model):
+    scene = models.CharField(primary_key=True, max_length=20, choices=choices(SCENES))
+    item = models.ForeignKey(Item, models.PROTECT, verbose_name="model", related_name="+")
+
+    def __str__(self) -> str:
+        return self.scene
+
+
+class Agent(models.Model):
+    name = models.CharField(primary_key=True, max_length=MAX_ID)
+    tier = models.CharField(max_length=10, default="default", choices=choices(TIERS))
+    effort = models.CharField(max_length=10, blank=True, choices=choices(EFFORTS))
+    summary = models.CharField(max_length=10, blank=True, choices=choices(SUMMARIES))
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Task(models.Model):
+    name = models.CharField(primary_key=True, max_length=MAX_ID)
+    tier = models.CharField(max_length=10, choices=choices(TIERS))
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Settings(models.Model):
+    """The one row with the policy's `fallbacks`, `trial` and `billing` sections."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
+    fallbacks = models.JSONField(default=dict, blank=True)
+    trial = models.JSONField(default=dict, blank=True)
+    billing = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        verbose_name = verbose_name_plural = "fallbacks and settings"
+        constraints = (models.CheckConstraint(condition=Q(id=1), name="settings_has_one_row"),)
+
+    def __str__(self) -> str:
+        return "Fallbacks and settings"
+
+
+class Review(models.Model):
+    """The one row that says how changes go live, and where the draft stands. No policy document can change it."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
+    enabled = models.BooleanField(default=False)
+    second_person = models.BooleanField(default=False)
+    editors = models.JSONField(default=list)
+    approved_by = models.CharField(max_length=MAX_ID, blank=True)
+    approved_digest = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        permissions = (("publish_draft", "Can publish and discard the draft"), ("approve_draft", "Can approve it"))
+        constraints = (models.CheckConstraint(condition=Q(id=1), name="review_has_one_row"),)
+
+
+class Version(models.Model):
+    """A published policy. It never changes, and holds all that the engine reads."""
+
+    number = models.PositiveIntegerField(primary_key=True)
+    document = models.TextField()
+    environment = models.JSONField(default=dict)
+    digest = models.CharField(max_length=64)
+    author = models.CharField(max_length=MAX_ID)
+    approved_by = models.CharField(max_length=MAX_ID, blank=True)
+    note = models.TextField(blank=True)
+    created_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        verbose_name = "policy version"
+        ordering = ("-number",)
+
+    def __str__(self) -> str:
+        return f"Version {self.number}"
+
+
+class Preference(models.Model):
+    user_id = models.CharField(primary_key=True, max_length=MAX_ID)
+    defaults = models.JSONField(default=dict, blank=True)
+    override = models.JSONField(default=dict, blank=True)
+    override_enabled = models.BooleanField(default=False)
+    tiers = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        verbose_name = "user preference"
+
+    def __str__(self) -> str:
+        return self.user_id

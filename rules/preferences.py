@@ -1,0 +1,85 @@
+"""Users' own choices of model, and the operator's override of them."""
+
+from contextlib import suppress
+
+import msgspec
+from django.db import transaction
+
+from rules import snapshot
+from rules.engine.document import by_tier
+from rules.engine.request import Preferences
+from rules.engine.resolve import Names
+from rules.engine.vocabulary import Id, Scene, Tier
+from rules.errors import Unavailable
+from rules.models import Preference
+from rules.runtime import database
+from rules.runtime.watch import Watched, touch
+
+TOPIC = "preferences"
+_REMEMBERED = 50_000
+
+
+class Choices(msgspec.Struct, forbid_unknown_fields=True):
+    """A user's preferences. Only an operator sets `override` and `override_enabled`."""
+
+    defaults: dict[Scene, Id] = {}
+    override: dict[Scene, Id] = {}
+    override_enabled: bool = False
+    tiers: dict[Tier, Id] = {}
+
+    def __post_init__(self) -> None:
+        self.tiers = by_tier(self.tiers)
+
+    def in_scene(self, scene: Scene) -> Preferences:
+        override = self.override.get(scene) if self.override_enabled else None
+        return Preferences(override, self.defaults.get(scene), {str(tier): item for tier, item in self.tiers.items()})
+
+
+def read(user_id: str) -> Choices | None:
+    row = Preference.objects.filter(user_id=user_id).values(*Choices.__struct_fields__).first()
+    return Choices(**row) if row else None
+
+
+@transaction.atomic
+def save(user_id: str, choices: Choices, *, keep_override: bool = False) -> Choices:
+    """Replace a user's preferences. Each model is stored as its item id."""
+    touch(TOPIC)
+    names = Names(snapshot.live.fresh().document.items)
+    values: dict[str, object] = {} if keep_override else {"override_enabled": choices.override_enabled}
+    for field in ("defaults", "tiers") if keep_override else ("defaults", "tiers", "override"):
+        given = getattr(choices, field).items()
+        values[field] = {key: names.item_id(name, f"{field}.{key}", auto=field != "tiers") for key, name in given}
+    Preference.objects.update_or_create(user_id=user_id, defaults=values)
+    return read(user_id) or choices
+
+
+@transaction.atomic
+def forget(user_id: str) -> None:
+    touch(TOPIC)
+    Preference.objects.filter(user_id=user_id).delete()
+
+
+class _Known:
+    """Users are read as they appear, since there may be millions."""
+
+    def __init__(self) -> None:
+        self.anyone = Preference.objects.exists()
+        self.users: dict[str, Choices | None] = {}
+
+
+_known = Watched(TOPIC, _Known)
+
+
+def for_request(user_id: str, scene: Scene) -> Preferences | None:
+    """With the database away, a user who is not remembered has no preferences."""
+    known = _known.get()
+    if not known.anyone:
+        return None
+    users = known.users
+    if user_id not in users:
+        if len(users) >= _REMEMBERED:
+            users = known.users = {}
+        with suppress(Unavailable), database.required():
+            users[user_id] = read(user_id)
+    choices = users.get(user_id)
+    return choices.in_scene(scene) if choices else None

@@ -1,0 +1,148 @@
+"""Every change to the policy, from any door, passes through `editing`, and goes live through `publish`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from rules import draft, snapshot
+from rules.catalog import service
+from rules.engine.document import Document
+from rules.engine.environment import VARIABLES
+from rules.engine.policy import Policy
+from rules.engine.vocabulary import MAX_ID
+from rules.errors import Invalid, Stale
+from rules.models import Review, Version
+from rules.runtime import database
+from rules.runtime.jobs import defer
+from rules.runtime.watch import touch
+
+SYSTEM = "system"
+
+
+@dataclass
+class Edit:
+    """`version` is the live one once the edit is over. `drafted` means that changes are waiting for review."""
+
+    note: str = ""
+    version: int = 0
+    published: bool = False
+    drafted: bool = False
+
+
+def digest(document: Document) -> str:
+    return sha256(msgspec.json.encode(document)).hexdigest()
+
+
+def newest() -> Version:
+    return Version.objects.defer("document").latest("number")
+
+
+def lock_policy() -> Review:
+    """Edits take turns, so that each version is a whole state of the tables. Call in a transaction."""
+    database.lock("policy")
+    return Review.objects.get_or_create(id=1)[0]
+
+
+@contextmanager
+def editing(author: str, note: str = "") -> Iterator[Edit]:
+    """Change the tables within. The result is validated and published, or kept for review, or undone whole."""
+    with transaction.atomic():
+        review, edit = lock_policy(), Edit(note)
+        before = _draft_digest() if review.enabled else None
+        yield edit
+        document, live = draft.read(), newest()
+        edit.version = live.number
+        if not review.enabled:
+            edit.version = publish(document, author, edit.note).number
+            edit.published = edit.version != live.number
+            return
+        edit.drafted = (after := digest(document)) != live.digest
+        if after != before:
+            review.editors = sorted({*review.editors, author}) if edit.drafted else []
+            review.approved_by = review.approved_digest = ""
+            review.save()
+
+
+def apply(document: Document, author: str, note: str = "", *, if_version: int | None = None) -> Edit:
+    """Replace the policy whole, or change nothing."""
+    draft.checked(document)
+    with editing(author, note) as edit:
+        if if_version is not None and if_version != (live := newest().number):
+            raise Stale(f"The policy is now at version {live}. Read it again before you change it.", "If-Match")
+        draft.write(document)
+    return edit
+
+
+def publish(
+    document: Document,
+    author: str,
+    note: str = "",
+    *,
+    approved_by: str = "",
+    environment: Mapping[str, str] | None = None,
+    now: datetime | None = None,
+) -> Version:
+    """Make a checked document live, unless it is already. Call with the policy locked."""
+    live = Version.objects.defer("document").first()
+    if environment is None:
+        # A shell that lacks the server's variables must not wipe them from the policy.
+        environment = {**(live.environment if live else {}), **own_environment()}
+    if live and (live.digest, live.environment) == (digest(document), environment):
+        return live
+    Policy(document, environment)
+    version = Version.objects.create(
+        number=live.number + 1 if live else 1,
+        document=msgspec.json.encode(document).decode(),
+        environment=environment,
+        digest=digest(document),
+        author=author[:MAX_ID],
+        approved_by=approved_by,
+        note=note,
+        created_at=now or timezone.now(),
+    )
+    touch(snapshot.TOPIC)
+    # An item may have moved to a provider that is switched off.
+    touch(service.TOPIC)
+    defer(snapshot.share)
+    return version
+
+
+def own_environment() -> dict[str, str]:
+    return {name: value for name in VARIABLES if (value := os.environ.get(name, "").strip())}
+
+
+@transaction.atomic
+def adopt_environment() -> None:
+    """A starting server's variables replace those of the live version."""
+    lock_policy()
+    document = snapshot.document_of(newest())
+    publish(document, SYSTEM, "The server's environment variables changed", environment=own_environment())
+
+
+@transaction.atomic
+def publish_outside_changes() -> None:
+    if not lock_policy().enabled:
+        publish(draft.read(), SYSTEM, "Rows were changed outside the product", environment=newest().environment)
+
+
+@transaction.atomic
+def begin() -> None:
+    """Give a new database its first version, which holds Auto alone."""
+    lock_policy()
+    if not Version.objects.exists():
+        draft.write(document := draft.checked(Document(format=1)))
+        publish(document, SYSTEM, "Installed")
+
+
+def _draft_digest() -> str | None:
+    try:
+        return digest(draft.read())
+    except Invalid:
+        return None

@@ -1,0 +1,12 @@
+from django.db import models
+
+
+class Stamp(models.Model):
+    """Changes whenever a topic's rows do, so that one small query tells a process what to load again."""
+
+    topic = models.CharField(primary_key=True, max_length=40)
+    token = models.BigIntegerField(default=0)
+    value = models.JSONField(null=True, help_text="For a topic that has no table of its own.")
+
+    class Meta:
+        default_permissions = ()

@@ -1,0 +1,76 @@
+"""Published policies, compiled and kept in memory. Redis holds a shared copy of the live one."""
+
+import threading
+from collections import OrderedDict
+from typing import Any
+
+import msgspec
+from django.core.cache import caches
+
+from rules.engine.document import Document
+from rules.engine.policy import Policy
+from rules.learning import registry
+from rules.models import Version
+from rules.runtime import database, redis
+from rules.runtime.jobs import job
+from rules.runtime.watch import Watched
+
+TOPIC = "policy"
+SHARED_KEY = "policy"
+SHARED_SECONDS = 300
+_KEPT = 8
+
+_compiled: OrderedDict[tuple[int, str], "Snapshot"] = OrderedDict()
+_lock = threading.Lock()
+
+
+class Snapshot(Policy):
+    """A policy with its trained routers loaded."""
+
+    def __init__(self, document: Document, environment: dict[str, str], version: int = 0) -> None:
+        super().__init__(document, environment, version)
+        routers = {name for book in self.rulebooks.values() for name in book.routers}
+        self.scorers = {name: registry.scorer(name) for name in routers}
+
+
+def document_of(version: Version) -> Document:
+    return msgspec.json.decode(version.document, type=Document)
+
+
+def _compile(version: Version) -> Snapshot:
+    # The time is part of the key since a restored database uses numbers again.
+    key = (version.number, version.created_at.isoformat())
+    with _lock:
+        if key in _compiled:
+            _compiled.move_to_end(key)
+            return _compiled[key]
+    if (shared := _shared()) and (shared["number"], shared["digest"]) == (version.number, version.digest):
+        version.document = shared["document"]
+    compiled = Snapshot(document_of(version), version.environment, version.number)
+    with _lock:
+        _compiled[key] = compiled
+        while len(_compiled) > _KEPT:
+            _compiled.popitem(last=False)
+    return compiled
+
+
+def _shared() -> dict[str, Any] | None:
+    return caches["shared"].get(SHARED_KEY) if redis.available() else None
+
+
+live = Watched(TOPIC, lambda: _compile(Version.objects.defer("document").latest("number")))
+
+
+def at(number: int) -> Snapshot:
+    """The policy as it was in one version."""
+    if (current := live.get()).version == number:
+        return current
+    with database.required():
+        return _compile(Version.objects.defer("document").get(number=number))
+
+
+@job()
+def share() -> None:
+    if redis.available():
+        version = Version.objects.values("number", "digest", "document").latest("number")
+        caches["shared"].set(SHARED_KEY, version, SHARED_SECONDS)

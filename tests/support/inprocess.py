@@ -1,0 +1,67 @@
+"""Fixtures for tests that run inside this process, on Django's test database."""
+
+import json
+import uuid
+
+import pytest
+from django.contrib.auth.models import Group, User
+from django.test import Client
+
+from routingplane.access import keys
+from routingplane.access.models import ApiKey
+from rules import publish
+from rules.engine.document import parse
+
+
+class Api:
+    """The API with one key. A reply is Django's response: `.status_code`, `.json()`."""
+
+    def __init__(self, role="operator", project=None, **terms):
+        self.key = keys.create(ApiKey(name=f"{role} tests", role=role, project_id=project, **terms))
+        self.client = Client(headers={"Authorization": f"Bearer {self.key}"})
+
+    def call(self, method, path, body=None, **headers):
+        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
+        return self.client.generic(method, path, data, "application/json", headers=headers)
+
+    def get(self, path):
+        return self.call("GET", path)
+
+    def post(self, path, body=None):
+        return self.call("POST", path, body)
+
+    def put(self, path, body=None):
+        return self.call("PUT", path, body)
+
+    def route(self, **request):
+        """The decision's JSON."""
+        return self.post("/v1/route", request).json()
+
+
+@pytest.fixture
+def api(db):
+    return Api()
+
+
+@pytest.fixture
+def set_policy(db):
+    """`set_policy(items=[...], rules=[...])` publishes a policy whose one provider is "acme"."""
+
+    def apply(**sections):
+        return publish.apply(parse({"format": 1, "providers": [{"id": "acme"}], **sections}), "tests")
+
+    return apply
+
+
+@pytest.fixture
+def staff(db):
+    """`staff("operator", "approver")` is a test client signed in to the admin with those roles, with its `.user`."""
+
+    def sign_in(*roles):
+        client = Client()
+        client.user = User.objects.create_user(f"{'-'.join(roles)}-{uuid.uuid4().hex[:6]}", is_staff=True)
+        client.user.groups.set([Group.objects.get(name=role) for role in roles])
+        client.force_login(client.user, "django.contrib.auth.backends.ModelBackend")
+        return client
+
+    return sign_in

@@ -1,0 +1,110 @@
+"""Counts each user's Auto requests: in Redis, which the table can rebuild, or with no Redis in the table itself."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+
+from django.conf import settings
+from django.db import DatabaseError, connection, transaction
+from django.db.models import F
+from django.utils import timezone
+
+from rules.errors import Unavailable
+from rules.runtime import database, redis
+from trials.models import Trial
+
+KEPT_SECONDS = 30 * 86_400
+_PREFIX = "routingplane:trial:"
+# ARGV[1] is what the table says, or empty while the table has not been asked.
+_count = redis.Script(
+    f"""
+    if redis.call('EXPIRE', KEYS[1], {KEPT_SECONDS}) == 0 then
+        if ARGV[1] == '' then return false end
+        redis.call('SET', KEYS[1], ARGV[1], 'EX', {KEPT_SECONDS})
+    end
+    return redis.call('INCR', KEYS[1])
+    """,
+    keys=1,
+)
+_uncount = redis.Script("if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('DECR', KEYS[1]) end", keys=1)
+_ADD = """
+    INSERT INTO trials_trial (user_id, used) VALUES (%s, %s)
+    ON CONFLICT (user_id) DO UPDATE SET used = trials_trial.used + excluded.used RETURNING used
+"""
+
+
+def count(user_id: str) -> int | None:
+    """Count a request, and say which of the user's it is, from 1. None where that cannot be known."""
+    try:
+        if not settings.REDIS_URL:
+            with database.required(), connection.cursor() as cursor:
+                cursor.execute(_ADD, [user_id, 1])
+                return cursor.fetchone()[0]
+        return _count(_PREFIX + user_id, "") or _count(_PREFIX + user_id, _stored(user_id))
+    except (redis.Away, Unavailable):
+        return None
+
+
+def take_back(user_id: str) -> None:
+    """Undo `count` for a request that turned out to get no decision."""
+    with suppress(redis.Away, Unavailable, DatabaseError):
+        if settings.REDIS_URL:
+            _uncount(_PREFIX + user_id)
+        else:
+            with database.required():
+                Trial.objects.filter(user_id=user_id, used__gt=0).update(used=F("used") - 1)
+
+
+def used(user_id: str) -> int | None:
+    try:
+        counted = redis.call("GET", _PREFIX + user_id) if settings.REDIS_URL else None
+        return _stored(user_id) if counted is None else int(counted)
+    except (redis.Away, Unavailable):
+        return None
+
+
+def _stored(user_id: str) -> int:
+    with database.required():
+        return Trial.objects.filter(user_id=user_id).values_list("used", flat=True).first() or 0
+
+
+def note(counted: Iterable[tuple[str, int, datetime]]) -> None:
+    """Bring the table up to what Redis answered: (user, which request it was, when). Repeating this changes nothing."""
+    if not settings.REDIS_URL:
+        return
+    highest: dict[str, tuple[int, datetime]] = {}
+    for user_id, number, moment in counted:
+        highest[user_id] = max(highest.get(user_id, (0, moment)), (number, moment))
+    if not highest:
+        return
+    # A request from before a reset must not bring the old count back. Sorted, so that two writers cannot deadlock.
+    users = sorted(highest)
+    resets = dict(Trial.objects.filter(user_id__in=users, reset_at__isnull=False).values_list("user_id", "reset_at"))
+    rows = [(user, highest[user][0]) for user in users if highest[user][1] >= (resets.get(user) or highest[user][1])]
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"""INSERT INTO trials_trial (user_id, used) VALUES {", ".join(["(%s, %s)"] * len(rows))}
+                ON CONFLICT (user_id) DO UPDATE SET used = excluded.used WHERE trials_trial.used < excluded.used""",
+                [value for row in rows for value in row],
+            )
+
+
+@transaction.atomic
+def reset(user_id: str) -> None:
+    Trial.objects.update_or_create(user_id=user_id, defaults={"used": 0, "reset_at": timezone.now()})
+    _in_redis("SET", _PREFIX + user_id, 0, "EX", KEPT_SECONDS)
+
+
+@transaction.atomic
+def forget(user_id: str) -> None:
+    Trial.objects.filter(user_id=user_id).delete()
+    _in_redis("DEL", _PREFIX + user_id)
+
+
+def _in_redis(*command: redis.Argument) -> None:
+    try:
+        if settings.REDIS_URL:
+            redis.call(*command)
+    except redis.Away:
+        raise Unavailable("Redis holds the trial counter, and cannot be reached. Nothing was changed.") from None
