@@ -1,6 +1,5 @@
 import os
 import signal
-from pathlib import Path
 
 import pytest
 from django.test import TransactionTestCase
@@ -11,9 +10,7 @@ from tests.support import programs  # noqa: E402
 from tests.support.browser import open_page  # noqa: E402
 from tests.support.deployment import Deployment  # noqa: E402
 
-pytest_plugins = (
-    ["tests.support.inprocess"] if Path(__file__).with_name("support").joinpath("inprocess.py").exists() else []
-)
+pytest_plugins = ["tests.support.inprocess"]
 
 MARKER_OF_FIXTURE = {"production": "services", "page": "browser"}
 
