@@ -160,6 +160,7 @@ UNFOLD = {
     "SITE_HEADER": "routingplane",
     "SITE_SYMBOL": "alt_route",
     "SITE_URL": None,
+    "STYLES": [f"{STATIC_URL}routingplane/admin.css"],
     "SIDEBAR": {"navigation": NAVIGATION},
 }
 
