@@ -65,11 +65,11 @@ def check_id(value: str, param: str) -> str:
 
 
 class Endpoint(APIView):
-    """`readers` and `writers` are the roles, besides operator, that may GET and that may do the rest."""
-
+    # The roles, besides operator, that may GET and that may do the rest. A docstring here would show in OpenAPI.
     readers: ClassVar[tuple[str, ...]] = ()
     writers: ClassVar[tuple[str, ...]] = ()
     public = False
+    http_method_names = ["get", "head", "post", "put", "delete"]
     caller: Caller
 
     def initial(self, request: Request, *args: Any, **ids: str) -> None:
@@ -80,8 +80,6 @@ class Endpoint(APIView):
         self.caller.require(*(self.readers if method in ("GET", "HEAD") else self.writers))
         for name, value in ids.items():
             check_id(value, name)
-
-    http_method_names = ["get", "head", "post", "put", "delete"]
 
     def handle_exception(self, exc: Exception) -> Any:
         if isinstance(exc, database.OUTAGE):
@@ -96,8 +94,7 @@ class Endpoint(APIView):
 
 
 class Stored(Endpoint):
-    """An endpoint that cannot answer without the database, and says so at once when it is away."""
-
+    # It cannot answer without the database, and says so at once when that is away.
     def initial(self, request: Request, *args: Any, **ids: str) -> None:
         super().initial(request, *args, **ids)
         if database.is_down():

@@ -88,7 +88,8 @@ def _blocked(record: Record, shortfall: Shortfall) -> Record:
     estimate, now = record.decision.estimate or 0, record.created_at
     assert record.decision.selected
     left = spell(max(0, shortfall.cap - shortfall.spent - shortfall.held))
-    why = f'{record.decision.selected.item} needs ${spell(estimate)}, but budget "{shortfall.limit.name}" has ${left} left'
+    item, budget = record.decision.selected.item, shortfall.limit.name
+    why = f'{item} needs ${spell(estimate)}, but budget "{budget}" has ${left} left'
     record = replace(record, held=None, why=why, blocked=blocked_by(shortfall, estimate, now))
     if record.request.wait:
         return replace(record, status="paused", expires_at=now + LONGEST_PAUSE)

@@ -1,0 +1,77 @@
+"""The demo's installation: a policy with some history, two projects, two weeks of traffic and paused work."""
+
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+
+from django.db import transaction
+from msgspec.structs import replace
+
+from billing import balances, projects
+from billing.projects import BudgetTerms, ProjectTerms
+from routingplane.demo.traffic import send_day
+from routingplane.pipeline.routing import RouteRequest, route
+from rules import draft, publish, snapshot
+from rules.catalog.models import Provider
+from rules.engine.document import Document
+from rules.engine.money import NANO, spell
+from rules.files import read_policy
+from rules.models import Version
+from rules.runtime import watch
+
+AUTHOR = "demo"
+DAYS = 14
+# The day on which a rule arrives, and the note that comes with it. The others are there from the start.
+_LATER = {
+    4: ("agent-split", "Try Flash beside Haiku for agents"),
+    8: ("mini-canary", "Send a fifth of chat users to GPT-4.1 mini"),
+    11: ("mistral-shadow", "Watch what Mistral would cost for chat"),
+}
+
+
+def install(provider_url: str) -> None:
+    now = datetime.now(UTC)
+    first = now - timedelta(DAYS)
+    document = read_policy(files(__package__).joinpath("policy.yaml").read_bytes(), "policy.yaml")
+    document.providers = [replace(each, base_url=provider_url) for each in document.providers]
+    Version.objects.update(created_at=first)
+    watch.start_polling()
+    _add_projects()
+    for day in range(DAYS):
+        starts = first + timedelta(day)
+        if day == 0 or day in _LATER:
+            _publish(document, day, starts)
+        with transaction.atomic():
+            send_day(day, starts, min(starts + timedelta(1), now - timedelta(minutes=1)), snapshot.live.get())
+    _pause_some_work(now)
+
+
+def move_provider(provider_url: str) -> None:
+    """The simulated provider is part of the demo's own server, so it moves with the port."""
+    with publish.editing(AUTHOR, "The demo moved to another port"):
+        Provider.objects.filter(base_url__endswith="/simulated/v1").update(base_url=provider_url)
+
+
+@transaction.atomic
+def _publish(document: Document, day: int, moment: datetime) -> None:
+    not_yet = {rule for arrives, (rule, _) in _LATER.items() if arrives > day}
+    so_far = draft.checked(replace(document, rules=[rule for rule in document.rules if rule.id not in not_yet]))
+    publish.lock_policy()
+    draft.write(so_far)
+    publish.publish(so_far, AUTHOR, _LATER[day][1] if day else "A first policy", now=moment)
+
+
+def _add_projects() -> None:
+    projects.save_project("support", ProjectTerms("Customer support"))
+    projects.save_budget("support", "monthly", BudgetTerms(10, "month"), AUTHOR)
+    projects.save_budget("support", "each-user", BudgetTerms(2, "day", "America/New_York", per_user=True), AUTHOR)
+    projects.save_project("research", ProjectTerms("Research"))
+    projects.save_budget("research", "grant", BudgetTerms(100), AUTHOR)
+
+
+def _pause_some_work(now: datetime) -> None:
+    limit = projects.payers.fresh()["research"].limits[0]
+    cap = (balances.standing(limit, None, now).spent // (NANO // 2) + 1) * (NANO // 2)
+    projects.save_budget("research", "grant", BudgetTerms(spell(cap)), AUTHOR)
+    asked = RouteRequest(project="research", model="opus", user_id="user-104", max_output_tokens=8000, task="reason")
+    for size in (150_000, 90_000, 180_000):
+        route(replace(asked, input_tokens=size))

@@ -1,0 +1,52 @@
+import secrets
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.management import BaseCommand, CommandParser
+
+from routingplane import install, server
+from routingplane.access import keys
+from routingplane.access.models import ApiKey
+from routingplane.demo import sample
+from rules.models import Version
+
+HOST = "127.0.0.1"
+REQUEST = '{"model": "auto", "user_id": "user-1", "prompt": "Hello"}'
+
+
+class Command(BaseCommand):
+    help = "Serves a sample policy and sample traffic, from a home of its own."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
+        server.check_port(HOST, port)
+        install.prepare()
+        address = f"http://{HOST}:{port}"
+        if Version.objects.filter(author=sample.AUTHOR).exists():
+            sample.move_provider(f"{address}/simulated/v1")
+        else:
+            self.stdout.write("Sending two weeks of sample traffic through the pipeline...")
+            self.stdout.flush()
+            sample.install(f"{address}/simulated/v1")
+
+        password = secrets.token_hex(8)
+        user = User.objects.update_or_create(username="admin", defaults={"is_staff": True, "is_superuser": True})[0]
+        user.set_password(password)
+        user.save()
+        keys.revoke(ApiKey.objects.filter(created_by=sample.AUTHOR).values_list("id", flat=True))
+        key = keys.create(ApiKey(name="demo", role="operator", created_by=sample.AUTHOR))
+        self.stdout.write(f"""
+Admin:     {address}/admin/
+User:      admin
+Password:  {password}
+API key:   {key}
+
+curl {address}/v1/route -H 'Authorization: Bearer {key}' -d '{REQUEST}'
+
+Its providers are simulated. To start afresh, delete {settings.HOME}
+""")
+        server.serve(HOST, port, 1)
