@@ -17,6 +17,8 @@ DEBUG = env.bool("DEBUG", False)
 DEMO = env.bool("ROUTINGPLANE_DEMO", False)
 HTTPS = env.bool("ROUTINGPLANE_HTTPS", False)
 JOBS_RUN_INLINE = False
+# Lint that needs more than the policy, and so lives in apps that `rules` cannot import.
+POLICY_LINTERS = ["routingplane.workbench.changes.traffic.traffic_findings"]
 
 SECRET_KEY = env.str("SECRET_KEY", "") or home.secret(HOME)
 SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])

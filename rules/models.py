@@ -104,7 +104,9 @@ class Version(models.Model):
     digest = models.CharField(max_length=64)
     author = models.CharField(max_length=MAX_ID)
     approved_by = models.CharField(max_length=MAX_ID, blank=True)
+    published_by = models.CharField(max_length=MAX_ID, blank=True, help_text="Who published it, if it was a draft.")
     note = models.TextField(blank=True)
+    summary = models.TextField(blank=True, help_text="What changed, in a line, so that a list need compare nothing.")
     created_at = models.DateTimeField(db_index=True)
 
     class Meta:

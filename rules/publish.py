@@ -13,15 +13,17 @@ from django.utils import timezone
 
 from rules import draft, snapshot
 from rules.catalog import service
+from rules.diff import diff, diff_summary
 from rules.engine.document import Document
 from rules.engine.environment import VARIABLES
 from rules.engine.policy import Policy
-from rules.engine.vocabulary import MAX_ID
-from rules.errors import Invalid, Stale
+from rules.engine.vocabulary import MAX_COUNT, MAX_ID
+from rules.errors import Conflict, Invalid, NotFound, Stale
 from rules.models import Review, Version
 from rules.runtime import database
 from rules.runtime.jobs import defer
 from rules.runtime.watch import touch
+from rules.words import series
 
 SYSTEM = "system"
 
@@ -44,6 +46,12 @@ def newest() -> Version:
     return Version.objects.defer("document").latest("number")
 
 
+def version(number: int) -> Version:
+    if not 0 < number <= MAX_COUNT or not (found := Version.objects.filter(number=number).first()):
+        raise NotFound(f"There is no version {number}. The newest is {newest().number}.")
+    return found
+
+
 def lock_policy() -> Review:
     """Edits take turns, so that each version is a whole state of the tables. Call in a transaction."""
     database.lock("policy")
@@ -55,7 +63,7 @@ def editing(author: str, note: str = "") -> Iterator[Edit]:
     """Change the tables within. The result is validated and published, or kept for review, or undone whole."""
     with transaction.atomic():
         review, edit = lock_policy(), Edit(note)
-        before = _draft_digest() if review.enabled else None
+        before = draft_digest() if review.enabled else None
         yield edit
         document, live = draft.read(), newest()
         edit.version = live.number
@@ -70,14 +78,35 @@ def editing(author: str, note: str = "") -> Iterator[Edit]:
             review.save()
 
 
-def apply(document: Document, author: str, note: str = "", *, if_version: int | None = None) -> Edit:
-    """Replace the policy whole, or change nothing."""
+def apply(
+    document: Document, author: str, note: str = "", *, if_version: int | None = None, if_draft: str | None = None
+) -> Edit:
+    """Replace the policy whole, or change nothing. `if_draft` is the digest of the draft that the author has seen."""
     draft.checked(document)
     with editing(author, note) as edit:
         if if_version is not None and if_version != (live := newest().number):
             raise Stale(f"The policy is now at version {live}. Read it again before you change it.", "If-Match")
+        if if_draft is not None:
+            check_seen(if_draft)
+        elif (others := set(lock_policy().editors) - {author}) and draft_digest() != digest(document):
+            whose = series(sorted(others))
+            raise Conflict(
+                f"This would overwrite a draft by {whose}. Publish or discard that first.", code="draft_waiting"
+            )
         draft.write(document)
     return edit
+
+
+def roll_back(number: int, author: str, *, if_version: int | None = None) -> Edit:
+    """Apply an earlier version's document. It becomes a new version, or the draft: history only grows."""
+    return apply(
+        snapshot.document_of(version(number)), author, f"Rolled back to version {number}", if_version=if_version
+    )
+
+
+def check_seen(seen: str) -> None:
+    if seen != draft_digest():
+        raise Stale("Someone has changed the policy since you opened this page. Look at it again.")
 
 
 def publish(
@@ -86,6 +115,7 @@ def publish(
     note: str = "",
     *,
     approved_by: str = "",
+    published_by: str = "",
     environment: Mapping[str, str] | None = None,
     now: datetime | None = None,
 ) -> Version:
@@ -97,21 +127,24 @@ def publish(
     if live and (live.digest, live.environment) == (digest(document), environment):
         return live
     Policy(document, environment)
-    version = Version.objects.create(
+    changes = diff(snapshot.document_of(live), document) if live else []
+    created = Version.objects.create(
         number=live.number + 1 if live else 1,
         document=msgspec.json.encode(document).decode(),
         environment=environment,
         digest=digest(document),
         author=author[:MAX_ID],
         approved_by=approved_by,
+        published_by=published_by,
         note=note,
+        summary=diff_summary(changes) if changes else "",
         created_at=now or timezone.now(),
     )
     touch(snapshot.TOPIC)
     # An item may have moved to a provider that is switched off.
     touch(service.TOPIC)
     defer(snapshot.share)
-    return version
+    return created
 
 
 def own_environment() -> dict[str, str]:
@@ -141,8 +174,9 @@ def begin() -> None:
         publish(document, SYSTEM, "Installed")
 
 
-def _draft_digest() -> str | None:
+def draft_digest() -> str:
+    """Empty where rows that were changed outside the product are not a valid policy."""
     try:
         return digest(draft.read())
     except Invalid:
-        return None
+        return ""

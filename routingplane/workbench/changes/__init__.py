@@ -1,0 +1,1 @@
+"""History, review and upload: the pages through which a change to the policy is seen, checked and undone."""
