@@ -1,5 +1,6 @@
 """`routingplane X` and `python manage.py X`."""
 
+import io
 import os
 import sys
 
@@ -9,6 +10,9 @@ _UNPREPARED = {"help", "version", "check", "demo", "migrate", "makemigrations", 
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
+    # What commands print is piped into files, which are UTF-8 whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
     if command == "demo":
         _leave_for_demo_home()

@@ -21,12 +21,23 @@ def table(title: str, icon: str, model: str) -> dict[str, Any]:
     return link(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}")
 
 
+def _draft_badge() -> str:
+    """Called by the sidebar's template, long after the models have loaded."""
+    from rules.review import state
+
+    return "waiting" if state().editors else ""
+
+
 _SECTIONS: dict[str, list[dict[str, Any]]] = {
     "Traffic": [
         link("Dashboard", "monitoring", "admin:index"),
     ],
     "Routing": [],
-    "Changes": [],
+    "Changes": [
+        link("Draft and review", "rate_review", "workbench:draft", "rules.view_version") | {"badge": _draft_badge},
+        link("History", "history", "workbench:history", "rules.view_version"),
+        link("Upload a policy", "upload_file", "workbench:upload", "rules.publish_draft"),
+    ],
     "Models": [],
     "Money": [],
     "People and keys": [],

@@ -94,6 +94,9 @@ class Review(models.Model):
         permissions = (("publish_draft", "Can publish and discard the draft"), ("approve_draft", "Can approve it"))
         constraints = (models.CheckConstraint(condition=Q(id=1), name="review_has_one_row"),)
 
+    def __str__(self) -> str:
+        return "Review mode"
+
 
 class Version(models.Model):
     """A published policy. It never changes, and holds all that the engine reads."""

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from rules import draft, snapshot
 from rules.catalog import service
-from rules.diff import diff, diff_summary
+from rules.diff import diff, diff_summary, printable
 from rules.engine.document import Document
 from rules.engine.environment import VARIABLES
 from rules.engine.policy import Policy
@@ -26,6 +26,7 @@ from rules.runtime.watch import touch
 from rules.words import series
 
 SYSTEM = "system"
+MAX_NOTE = 1000
 
 
 @dataclass
@@ -85,7 +86,7 @@ def apply(
     draft.checked(document)
     with editing(author, note) as edit:
         if if_version is not None and if_version != (live := newest().number):
-            raise Stale(f"The policy is now at version {live}. Read it again before you change it.", "If-Match")
+            raise Stale(f"The policy is now at version {live}. Look at it again before you change it.", "If-Match")
         if if_draft is not None:
             check_seen(if_draft)
         elif (others := set(lock_policy().editors) - {author}) and draft_digest() != digest(document):
@@ -136,7 +137,7 @@ def publish(
         author=author[:MAX_ID],
         approved_by=approved_by,
         published_by=published_by,
-        note=note,
+        note="\n".join(map(printable, note[:MAX_NOTE].splitlines())),
         summary=diff_summary(changes) if changes else "",
         created_at=now or timezone.now(),
     )

@@ -1,0 +1,40 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from routingplane.management.files import format_for, read_file, write_file
+from rules import markup, tabular
+from rules.diff import printable
+from rules.files import write_policy
+from rules.importers.litellm import import_litellm
+from rules.importers.refly import import_refly
+
+
+class Command(BaseCommand):
+    help = "Writes a policy document from a Refly or LiteLLM configuration, for review. It changes nothing itself."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        sources = parser.add_subparsers(dest="source", required=True)
+        refly = sources.add_parser("refly", help="From CSV or JSON exports of two of Refly's tables.")
+        refly.add_argument("items", help="The export of provider_items.")
+        refly.add_argument("rules", nargs="?", help="The export of auto_model_routing_rules.")
+        litellm = sources.add_parser("litellm", help="From the model_list of a LiteLLM proxy.")
+        litellm.add_argument("config", help="Its config.yaml.")
+        for source in (refly, litellm):
+            source.add_argument("--format", choices=("yaml", "json"))
+            source.add_argument("-o", "--output", help="Writes to this file.")
+
+    def handle(self, *args: Any, source: str, output: str | None, **options: Any) -> None:
+        if source == "refly":
+            files = [read_file(path, tabular.MAX_BYTES) for path in (options["items"], options["rules"]) if path]
+            document, notes = import_refly(*files)
+        else:
+            document, notes = import_litellm(*read_file(options["config"], markup.MAX_BYTES))
+        notes = [printable(note) for note in notes]
+        format = format_for(output, options["format"])
+        comments = "".join(f"# {note}\n" for note in notes) if format == "yaml" else ""
+        write_file(output, comments + write_policy(document, format), self.stdout)
+        counts = f"Carried over: models {len(document.items) - 1:,}, rules {len(document.rules):,}."
+        for line in (*notes, counts, "Review the document, then run `routingplane policy apply` on it."):
+            self.stderr.write(line, style_func=str)

@@ -1,0 +1,80 @@
+"""Every published version, what it changed, and the way back to it."""
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST, require_safe
+
+from routingplane.workbench.changes import showing
+from routingplane.workbench.changes.showing import PUBLISH, VIEW
+from rules import draft, publish, review, snapshot
+from rules.diff import UNSET, Change, FieldChange, diff
+from rules.engine.document import Document
+from rules.errors import NotFound
+from rules.models import Version
+from rules.runtime.pages import page, render_page
+
+PAGE_SIZE = 50
+
+
+@page(VIEW)
+@require_safe
+def history(request: HttpRequest) -> HttpResponseBase:
+    versions = Paginator(Version.objects.defer("document"), PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {"versions": versions, "live": publish.newest(), "review": review.state()}
+    return render_page(request, "workbench/changes/history.html", "Policy history", **context)
+
+
+@page(VIEW)
+@require_safe
+def version(request: HttpRequest, number: int) -> HttpResponseBase:
+    """What this version changed or, with `?rollback`, what going back to it would."""
+    shown, live = _version(number), publish.newest()
+    document = snapshot.document_of(shown)
+    rollback = "rollback" in request.GET and shown != live
+    context = {}
+    if rollback:
+        if changes := diff(snapshot.document_of(live), document):
+            context = showing.preview_context(request, document, f"Rolling back to version {number}")
+    elif earlier := Version.objects.filter(number__lt=number).first():
+        changes = diff(snapshot.document_of(earlier), document) + _environment_changes(earlier, shown)
+    else:
+        changes = diff(draft.checked(Document(format=1)), document)
+    context |= {"version": shown, "live": live, "rollback": rollback, **showing.diff_context(changes)}
+    return render_page(request, "workbench/changes/version.html", f"Policy version {number}", **context)
+
+
+@page(VIEW)
+@require_safe
+def export(request: HttpRequest, number: int) -> HttpResponseBase:
+    return showing.download(snapshot.document_of(_version(number)), f"policy-{number}")
+
+
+@page(VIEW, PUBLISH)
+@require_POST
+def roll_back(request: HttpRequest, number: int) -> HttpResponseBase:
+    seen = request.POST.get("live", "")
+    with showing.refusals_shown(request):
+        if_version = int(seen) if seen.isdecimal() and len(seen) < 11 else 0
+        return showing.after_edit(
+            request, publish.roll_back(number, request.user.get_username(), if_version=if_version)
+        )
+    return redirect("workbench:history")
+
+
+def _version(number: int) -> Version:
+    try:
+        return publish.version(number)
+    except NotFound as error:
+        raise Http404(error.message) from None
+
+
+def _environment_changes(earlier: Version, later: Version) -> list[Change]:
+    old, new = earlier.environment, later.environment
+    fields = [
+        FieldChange(name, old.get(name, UNSET), new.get(name, UNSET))
+        for name in sorted(old | new)
+        if old.get(name) != new.get(name)
+    ]
+    return [Change("changed", "environment", "", "environment variables", fields)] if fields else []

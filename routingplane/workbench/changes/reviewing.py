@@ -1,0 +1,127 @@
+"""The draft's page: the review switch, and the diff, lint and impact of what is waiting."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.db import transaction
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST, require_safe
+
+from routingplane.access.models import ApiKey
+from routingplane.workbench.changes import showing
+from routingplane.workbench.changes.showing import PUBLISH, VIEW
+from rules import draft, publish, review, snapshot
+from rules.diff import diff
+from rules.errors import Invalid
+from rules.runtime.pages import page, render_page
+
+MODES = {
+    "off": "Off: a save is live at once",
+    "draft": "Saves gather in a draft",
+    "approval": "Saves gather in a draft, and a second person approves it",
+}
+
+
+class ModeForm(forms.Form):
+    mode = forms.ChoiceField(label="Review", choices=list(MODES.items()))
+
+
+class StepForm(forms.Form):
+    """`seen` is the digest of the draft that was on the page."""
+
+    seen = forms.CharField(required=False)
+    note = forms.CharField(required=False, max_length=publish.MAX_NOTE)
+
+
+@page(VIEW)
+@require_safe
+def draft_page(request: HttpRequest) -> HttpResponseBase:
+    state, live = review.state(), publish.newest()
+    mode = "approval" if state.second_person else "draft" if state.enabled else "off"
+    switches = LogEntry.objects.filter(content_type__app_label="rules", content_type__model="review")
+    context: dict[str, Any] = {
+        "review": state,
+        "live": live,
+        "mode": MODES[mode],
+        "form": ModeForm(initial={"mode": mode}),
+        "log": switches.select_related("user")[:5],
+    }
+    try:
+        document = draft.read() if state.enabled else None
+    except Invalid as error:
+        document, context["fault"] = None, error.message
+    if document and (digest := publish.digest(document)) != live.digest:
+        context |= {
+            "digest": digest,
+            "approved": review.is_approved(state, digest),
+            "is_editor": not {request.user.get_username(), *_keys_made_by(request)}.isdisjoint(state.editors),
+            "max_note": publish.MAX_NOTE,
+            **showing.diff_context(diff(snapshot.document_of(live), document)),
+            **showing.preview_context(request, document, "The draft"),
+        }
+    return render_page(request, "workbench/changes/draft.html", "Draft and review", **context)
+
+
+@page(VIEW, "rules.change_review")
+@require_POST
+def set_mode(request: HttpRequest) -> HttpResponseBase:
+    with showing.refusals_shown(request), transaction.atomic():
+        mode = _valid(ModeForm(request.POST))["mode"]
+        is_administrator = getattr(request.user, "is_superuser", False)
+        review.configure(enabled=mode != "off", second_person=mode == "approval", by_administrator=is_administrator)
+        _log(request, f"set review to “{MODES[mode]}”")
+        messages.success(request, "Review is off." if mode == "off" else f"Review is on. {MODES[mode]}.")
+    return redirect("workbench:draft")
+
+
+@page(VIEW, "rules.approve_draft")
+@require_POST
+def approve(request: HttpRequest) -> HttpResponseBase:
+    with showing.refusals_shown(request):
+        seen = _valid(StepForm(request.POST))["seen"]
+        review.approve(request.user.get_username(), seen, also_acts_as=_keys_made_by(request))
+        messages.success(request, "Approved. An operator can now publish the draft.")
+    return redirect("workbench:draft")
+
+
+@page(VIEW, PUBLISH)
+@require_POST
+def publish_draft(request: HttpRequest) -> HttpResponseBase:
+    with showing.refusals_shown(request):
+        version = review.publish_draft(request.user.get_username(), **_valid(StepForm(request.POST)))
+        messages.success(request, f"Published. Version {version.number} is live.")
+        return redirect("workbench:version", version.number)
+    return redirect("workbench:draft")
+
+
+@page(VIEW, PUBLISH)
+@require_POST
+def discard(request: HttpRequest) -> HttpResponseBase:
+    with showing.refusals_shown(request), transaction.atomic():
+        editors = ", ".join(publish.lock_policy().editors)
+        review.discard(_valid(StepForm(request.POST))["seen"])
+        _log(request, f"discarded a draft by {editors}" if editors else "discarded a draft")
+        messages.success(request, "The draft was discarded.")
+    return redirect("workbench:draft")
+
+
+def _valid(form: forms.Form) -> dict[str, Any]:
+    if not form.is_valid():
+        raise Invalid(" ".join(f"{name.capitalize()}: {texts[0]}" for name, texts in form.errors.items()))
+    return form.cleaned_data
+
+
+def _keys_made_by(request: HttpRequest) -> list[str]:
+    """An edit through one's own API key is one's own edit."""
+    keys = ApiKey.objects.filter(role="operator", created_by=request.user.get_username())
+    return [f"key {name}" for name in keys.values_list("name", flat=True)]
+
+
+def _log(request: HttpRequest, what: str) -> None:
+    """These steps leave no version behind, so the admin's log keeps them."""
+    assert request.user.pk
+    LogEntry.objects.log_actions(request.user.pk, [review.state()], CHANGE, what)  # type: ignore[arg-type]

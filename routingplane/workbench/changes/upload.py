@@ -1,0 +1,75 @@
+"""Replace the policy from a file, after seeing what that would change."""
+
+from typing import Any
+
+import msgspec
+from django import forms
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from routingplane.workbench.changes import showing
+from rules import draft, publish, review, snapshot
+from rules.diff import diff
+from rules.errors import Invalid, Refusal
+from rules.files import errors_located, read_policy
+from rules.markup import MAX_BYTES
+from rules.runtime.pages import page, render_page
+
+# A file replaces every table, so it takes the right to publish, not that to change one of them.
+UPLOAD = showing.PUBLISH
+
+
+class UploadForm(forms.Form):
+    file = forms.FileField(
+        label="Policy file",
+        help_text="YAML or JSON. Nothing changes until you have seen the difference and confirmed it.",
+        widget=forms.FileInput({"accept": ".yaml,.yml,.json"}),
+    )
+
+
+@page(UPLOAD)
+def upload(request: HttpRequest) -> HttpResponseBase:
+    form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
+    context = {"form": form, "live": publish.newest(), "review": review.state()}
+    if form.is_valid():
+        file = form.cleaned_data["file"]
+        try:
+            context |= _preview(request, file.read(MAX_BYTES + 1), file.name)
+        except Refusal as refusal:
+            form.add_error(None, refusal.message)
+    return render_page(request, "workbench/changes/upload.html", "Upload a policy", **context)
+
+
+@page(UPLOAD)
+@require_POST
+def apply_upload(request: HttpRequest) -> HttpResponseBase:
+    given = request.POST
+    with showing.refusals_shown(request):
+        document = read_policy(given.get("document", "").encode(), "upload.json")
+        note = given.get("note", "").strip().rstrip(".") or "Uploaded a file"
+        edit = publish.apply(document, request.user.get_username(), note, if_draft=given.get("seen", "unseen"))
+        return showing.after_edit(request, edit)
+    return redirect("workbench:upload")
+
+
+def _preview(request: HttpRequest, data: bytes, filename: str) -> dict[str, Any]:
+    document = read_policy(data, filename)
+    with errors_located(data, filename):
+        draft.checked(document)
+    try:
+        current = draft.read()
+        seen = publish.digest(current)
+    except Invalid:
+        current, seen = snapshot.document_of(publish.newest()), ""
+    changes = diff(current, document)
+    # The checked document rides in the confirming form, so what is applied is what was shown, in any web process.
+    return {
+        "filename": filename,
+        "document": msgspec.json.encode(document).decode(),
+        "seen": seen,
+        "max_note": publish.MAX_NOTE,
+        **showing.diff_context(changes),
+        **(showing.preview_context(request, document, filename) if changes else {}),
+    }
