@@ -31,6 +31,8 @@ def _draft_badge() -> str:
 _SECTIONS: dict[str, list[dict[str, Any]]] = {
     "Traffic": [
         link("Dashboard", "monitoring", "admin:index"),
+        link("Playground", "science", "workbench:playground", "rules.view_rule"),
+        link("Shadow rules", "visibility", "workbench:shadows", "audit.view_result"),
     ],
     "Routing": [],
     "Changes": [
