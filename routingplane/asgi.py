@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
@@ -15,6 +16,8 @@ _django = get_wsgi_application()
 
 from routingplane import wire  # noqa: E402 - these need Django set up
 from routingplane.api.application import application as api  # noqa: E402
+from routingplane.gateway import app as gateway  # noqa: E402
+from routingplane.gateway import simulated  # noqa: E402
 from rules.runtime import database, jobs, watch  # noqa: E402
 
 ADMIN_THREADS = 3
@@ -32,7 +35,11 @@ admin: Any = WSGIMiddleware(_admin_wsgi, workers=ADMIN_THREADS)
 async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
-    elif (path := scope["path"]).startswith("/v1/") or path in _PROBES:
+    elif (path := scope["path"]) in gateway.ROUTES:
+        await gateway.application(scope, receive, send)
+    elif path.startswith("/simulated/") and settings.DEMO:
+        await simulated.application(scope, receive, send)
+    elif path.startswith("/v1/") or path in _PROBES:
         await api(scope, receive, send)
     else:
         await admin(scope, receive, send)
@@ -42,6 +49,7 @@ async def _lifespan(receive: wire.Receive, send: wire.Send) -> None:
     await receive()
     await send({"type": "lifespan.startup.complete"})
     await receive()
+    await gateway.shut_down()
     await send({"type": "lifespan.shutdown.complete"})
 
 

@@ -16,7 +16,11 @@ REDIS_URL = env.str("REDIS_URL", "")
 DEBUG = env.bool("DEBUG", False)
 DEMO = env.bool("ROUTINGPLANE_DEMO", False)
 HTTPS = env.bool("ROUTINGPLANE_HTTPS", False)
+RETENTION_DAYS = max(0, env.int("ROUTINGPLANE_RETENTION_DAYS", 90))
 JOBS_RUN_INLINE = False
+GATEWAY_ANSWER_SECONDS = env.float("ROUTINGPLANE_GATEWAY_ANSWER_SECONDS", 480)
+GATEWAY_SILENCE_SECONDS = env.float("ROUTINGPLANE_GATEWAY_SILENCE_SECONDS", 180)
+GATEWAY_HOLD_TOKENS = env.int("ROUTINGPLANE_GATEWAY_HOLD_TOKENS", 16_384)
 # Lint that needs more than the policy, and so lives in apps that `rules` cannot import.
 POLICY_LINTERS = ["routingplane.workbench.changes.traffic.traffic_findings"]
 

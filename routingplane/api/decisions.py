@@ -129,7 +129,8 @@ class Cancel(_OnDecision):
     @documented("Give up a decision, and free its hold", _TAG, {200: Decision}, errors=[404, 409])
     def post(self, request: Request, id: str) -> HttpResponse:
         body_of(request, Nothing)
-        return answer(answers.decision(holds.cancel(self.find(id))))
+        settling.check_not_in_gateway(record := self.find(id))
+        return answer(answers.decision(holds.cancel(record)))
 
 
 class Score(_OnDecision):

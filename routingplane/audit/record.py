@@ -76,6 +76,15 @@ class Record(msgspec.Struct, omit_defaults=True):
         return self.request.project or ""
 
     @property
+    def caller(self) -> str:
+        return f"{self.project}\0{self.request.user_id or ''}"
+
+    @property
+    def in_gateway(self) -> bool:
+        """The gateway is calling a provider for it now. Only the gateway assumes an output."""
+        return self.status == "run" and self.facts.assumed_output is not None and not self.facts.escalation
+
+    @property
     def period_at(self) -> datetime:
         return self.resumed_at or self.created_at
 

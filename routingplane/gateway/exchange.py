@@ -1,15 +1,12 @@
 """One HTTP request and its answer, over bare ASGI."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from rules.errors import TooLarge
+from routingplane.wire import Gone, Receive, Scope, Send, read_body
 
-Scope = dict[str, Any]
-Receive = Callable[[], Awaitable[dict[str, Any]]]
-Send = Callable[[dict[str, Any]], Awaitable[None]]
 Header = tuple[bytes, bytes]
 
 _JSON = (b"content-type", b"application/json")
@@ -21,49 +18,35 @@ _EVENTS = (
 )
 
 
-class HungUp(Exception):
-    """The client is no longer there."""
-
-
 class Exchange:
-    __slots__ = ("_deadline", "_receive", "_send", "_watcher", "gone", "headers", "reply_headers", "started")
+    __slots__ = ("_deadline", "_receive", "_scope", "_send", "_watcher", "gone", "headers", "reply_headers", "started")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.reply_headers: dict[bytes, bytes] = {}
         self.started = self.gone = False
-        self._receive, self._send = receive, send
+        self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Task[None] | None = None
         self._deadline: asyncio.Timeout | None = None
 
     async def read(self, limit: int) -> bytes:
-        declared = self.headers.get(b"content-length", b"")
-        parts, size = [], 0
-        while size <= limit and not (declared.isdigit() and int(declared) > limit):
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise HungUp
-            parts.append(message.get("body", b""))
-            size += len(parts[-1])
-            if size <= limit and not message.get("more_body"):
-                return b"".join(parts)
-        raise TooLarge(f"The body is larger than the limit of {limit >> 20} MiB.")
+        return await read_body(self._scope, self._receive, limit)
 
     @asynccontextmanager
     async def patience(self, seconds: float) -> AsyncIterator[None]:
-        """Raises TimeoutError after `seconds`, and HungUp as soon as the client leaves.
+        """Raises TimeoutError after `seconds`, and Gone as soon as the client leaves.
 
         A hang-up interrupts nothing outside such a block, so it never cuts into a hold or a settlement.
         """
         if self.gone:
-            raise HungUp
+            raise Gone
         self._watcher = self._watcher or asyncio.create_task(self._watch())
         try:
             async with asyncio.timeout(seconds) as self._deadline:
                 yield
         except TimeoutError:
             if self.gone:
-                raise HungUp from None
+                raise Gone from None
             raise
         finally:
             self._deadline = None
@@ -103,4 +86,4 @@ class Exchange:
             await self._send(message)
         except OSError:
             self.gone = True
-            raise HungUp from None
+            raise Gone from None

@@ -10,9 +10,10 @@ import msgspec
 
 from routingplane.gateway.chat import MAX_BODY, Chat, read_chat
 from routingplane.gateway.events import DONE, event
-from routingplane.gateway.exchange import Exchange, HungUp, Receive, Scope, Send
+from routingplane.gateway.exchange import Exchange
 from routingplane.gateway.fields import join, read_json
 from routingplane.gateway.selector import INSTRUCTIONS, Selection
+from routingplane.wire import Gone, Receive, Scope, Send
 from rules.errors import NotFound, Refusal
 
 _SECONDS_A_WORD = 0.02
@@ -72,5 +73,5 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         await _complete(exchange, read_chat(await exchange.read(MAX_BODY), {}))
     except Refusal as refusal:
         await exchange.answer(refusal.status, join(refusal.body()))
-    except HungUp:
+    except Gone:
         return

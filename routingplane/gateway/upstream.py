@@ -12,6 +12,7 @@ from routingplane.gateway.replies import Reply
 
 CONNECT_SECONDS = 5
 MAX_ANSWER = 64 << 20
+TROUBLE = (Failure, aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
 _MAX_ERROR = 1 << 20
 _LINGER_SECONDS = 0.05
 
@@ -49,6 +50,8 @@ async def read_answer(response: aiohttp.ClientResponse, secret: str) -> bytes:
 
 
 def failure_of(error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         return Failure("unreachable")
     return Failure("timeout" if isinstance(error, TimeoutError) else "broken")

@@ -11,6 +11,7 @@ from billing.projects import Payer
 from routingplane.audit import store
 from routingplane.audit.record import Blocked, Record
 from routingplane.pipeline.moves import commit
+from routingplane.pipeline.shrinking import shrunk
 from rules.engine.money import spell
 from rules.errors import Invalid, TooMany
 from rules.runtime import database
@@ -57,6 +58,8 @@ def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
         shortfall = commit(record, [hold_line(record, estimate)], now, payer.limits)
     if not shortfall:
         return record
+    if smaller := shrunk(record, shortfall):
+        return _hold(smaller, payer, dry_run)
     record = _blocked(record, shortfall)
     if dry_run:
         return record

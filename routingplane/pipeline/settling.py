@@ -11,6 +11,7 @@ from billing.usage import read_usage
 from routingplane.audit.record import Call, Record, Settlement
 from routingplane.pipeline.moves import advanced, cannot, commit, move
 from rules import snapshot
+from rules.catalog import health
 from rules.engine.document import to_plain
 from rules.engine.policy import Policy
 from rules.engine.pricing import Exact, Tariff, Tokens, rounded, rounded_up_to_whole
@@ -46,8 +47,29 @@ def report(record: Record, given: Report, now: datetime | None = None) -> Record
     if given.outcome == "ok" and given.usage is None:
         raise Invalid('`usage` is required where `outcome` is "ok".', "usage")
     _check_can_settle(record)
+    check_not_in_gateway(record)
     attempts = [_call(record, each, f"attempts[{n}].") for n, each in enumerate(given.attempts)]
-    return settle(record, _call(record, given, ""), attempts, now=now)
+    call = _call(record, given, "")
+    settled = settle(record, call, attempts, now=now)
+    if not record.settlement:
+        _tell_health([*attempts, call], record.caller)
+    return settled
+
+
+def _tell_health(calls: list[Call], caller: str) -> None:
+    for call in calls:
+        if call.outcome == "ok":
+            health.succeeded(call.item)
+        elif call.outcome == "rate_limited":
+            health.failed(call.item, "limit", "a service reported a rate limit", caller)
+        else:
+            health.failed(call.item, "doubt", "a service reported an error", caller)
+
+
+def check_not_in_gateway(record: Record) -> None:
+    """Otherwise a caller could cancel its own stream, or report it as free, and go on reading."""
+    if record.in_gateway:
+        raise Conflict("The gateway is running this decision, and settles it itself.", "id", code="invalid_state")
 
 
 def _call(record: Record, given: Report | Attempt, place: str) -> Call:

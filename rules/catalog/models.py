@@ -59,6 +59,8 @@ class Health(models.Model):
     item = models.OneToOneField(Item, models.CASCADE, primary_key=True, related_name="health")
     cooling_until = models.DateTimeField(null=True)
     failures = models.PositiveIntegerField(default=0)
+    cooldowns = models.PositiveIntegerField(default=0)
+    caller = models.CharField(max_length=16, blank=True, help_text="A digest, while all the failures are one caller's.")
     reason = models.CharField(max_length=MAX_ID, blank=True)
     changed_at = models.DateTimeField(auto_now=True)
 

@@ -17,8 +17,9 @@ class Service:
     def __init__(self) -> None:
         off = Item.objects.filter(Q(in_service=False) | Q(provider__in_service=False)).exclude(id=AUTO)
         self.switched_off = frozenset(off.values_list("id", flat=True))
-        cooling = Health.objects.exclude(cooling_until=None).values_list("item_id", "cooling_until")
-        self.cooling: dict[str, datetime] = {item: until for item, until in cooling if until}
+        # Items whose last call failed, each with the end of its cool-down if it has had one.
+        self.ailing: dict[str, datetime | None] = dict(Health.objects.values_list("item_id", "cooling_until"))
+        self.cooling = {item: until for item, until in self.ailing.items() if until}
 
     def out_at(self, now: datetime) -> frozenset[str]:
         if not self.cooling:

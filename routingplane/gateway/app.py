@@ -1,0 +1,136 @@
+"""The gateway as a bare ASGI app. An open stream holds no thread and no database connection."""
+
+import asyncio
+import logging
+import traceback
+from contextlib import suppress
+
+import aiohttp
+import msgspec
+
+from routingplane import pool
+from routingplane.access.keys import Caller
+from routingplane.gateway import books, entry, upstream
+from routingplane.gateway.chat import MAX_BODY
+from routingplane.gateway.checks import flaw_in
+from routingplane.gateway.events import DONE, event
+from routingplane.gateway.exchange import Exchange
+from routingplane.gateway.fields import join
+from routingplane.gateway.refusals import Final, refuse
+from routingplane.gateway.selector import chosen_ids
+from routingplane.gateway.serving import Admitted, Run
+from routingplane.pipeline import answers
+from routingplane.pipeline.escalating import escalate
+from routingplane.wire import MIB, Gone, Receive, Scope, Send
+from rules.errors import Refusal
+from rules.runtime import database
+
+log = logging.getLogger(__name__)
+MAX_ESCALATIONS = 2
+_LAST_SETTLEMENTS_SECONDS = 5
+
+_session: aiohttp.ClientSession | None = None
+_open: set[Exchange] = set()
+
+
+class Selected(msgspec.Struct):
+    """`decision` is null where there were no candidates, since no model was asked."""
+
+    ids: list[str | int]
+    decision: answers.Decision | None
+
+
+async def _run(exchange: Exchange, admitted: Admitted) -> Run:
+    global _session
+    _session = _session or upstream.open_session()
+    run = Run(_session, exchange, admitted)
+    await run.serve()
+    return run
+
+
+async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
+    """The first answer with no flaw; failing that, the last that there is."""
+    for _ in range(MAX_ESCALATIONS):
+        if not (flaw := await pool.run(flaw_in, run.reply.outcomes, admitted.chat.fields)):
+            break
+        try:
+            routed = await pool.run(escalate, run.record)
+            if routed.repeat or routed.record.status != "run":
+                break
+            better = await _run(exchange, admitted._replace(routed=routed))
+        except Refusal:
+            break
+        exchange.reply_headers[b"x-routing-escalated"] = flaw.encode()
+        run = better
+    run.label()
+    return run
+
+
+async def _chat(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
+    admitted = await pool.run(entry.admit_chat, exchange, caller, data)
+    run = await _run(exchange, admitted)
+    if admitted.chat.stream:
+        # Only now, so that a client that has seen the end finds the call in the ledger.
+        await exchange.stream(event(DONE), last=True)
+        return
+    if run.record.decision.escalate:
+        run = await _escalated(exchange, admitted, run)
+    await exchange.answer(200, run.body)
+
+
+async def _select(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
+    selection, admitted = await pool.run(entry.admit_selection, exchange, caller, data)
+    selected = Selected([], None)
+    if admitted:
+        run = await _run(exchange, admitted)
+        answer = next((each.message.content for each in run.reply.outcomes if each.message), None)
+        selected = Selected(chosen_ids(answer, selection), answers.decision(run.record))
+    await exchange.answer(200, join(selected))
+
+
+ROUTES = {"/v1/chat/completions": _chat, "/v1/select": _select}
+
+
+async def _handle(scope: Scope, exchange: Exchange) -> None:
+    try:
+        if scope["method"] != "POST":
+            exchange.reply_headers[b"allow"] = b"POST"
+            raise Final(405, "method_not_allowed", f'Method "{scope["method"]}" not allowed.')
+        # A large body is read only for a known caller. For a small one, that is not worth a visit to the pool.
+        small = int(exchange.headers.get(b"content-length", MAX_BODY)) <= MIB
+        caller = None if small else await pool.run(entry.identify, exchange)
+        await ROUTES[scope["path"]](exchange, caller, await exchange.read(MAX_BODY))
+    except Refusal as refusal:
+        await refuse(exchange, refusal)
+    except database.OUTAGE:
+        await refuse(exchange, database.unavailable())
+    except Gone:
+        raise
+    except Exception as error:
+        # Without the exception's own words, which could quote a prompt or a key.
+        log.error(
+            "The gateway failed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+        )
+        await refuse(exchange, Final(500, "server_error", "Something went wrong on the server."))
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    exchange = Exchange(scope, receive, send)
+    _open.add(exchange)
+    try:
+        with suppress(Gone):
+            await _handle(scope, exchange)
+    finally:
+        _open.discard(exchange)
+        exchange.close()
+
+
+async def shut_down() -> None:
+    """The server has closed its connections by now, but their calls may still be being settled."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_SETTLEMENTS_SECONDS):
+            while _open:
+                await asyncio.sleep(0.02)
+    await books.close(_LAST_SETTLEMENTS_SECONDS)
+    if _session:
+        await _session.close()

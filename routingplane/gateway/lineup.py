@@ -1,0 +1,46 @@
+"""The models that one decision tries, in order."""
+
+from msgspec.structs import replace
+
+from routingplane.pipeline.routing import Routed
+from rules.engine.decide import decide
+from rules.engine.decision import Choice
+
+MAX_MOVES = 3
+
+
+class Lineup:
+    __slots__ = ("_moves", "_routed", "_tried", "waiting")
+
+    def __init__(self, routed: Routed) -> None:
+        decision = routed.record.decision
+        assert decision.selected
+        self.waiting = [decision.selected, *decision.fallbacks]
+        self._routed = routed
+        self._tried: set[str] = set()
+        self._moves = 0
+
+    def take(self, busy: set[str]) -> Choice:
+        """The next model. One that another request is probing goes last."""
+        choice = next((each for each in self.waiting if each.item not in busy), self.waiting[0])
+        self.waiting.remove(choice)
+        self._tried.add(choice.item)
+        return choice
+
+    def outgrow(self, choice: Choice) -> None:
+        """Keep only models with a larger window. If the fallbacks have none, the policy is asked for one."""
+        policy, record = self._routed.policy, self._routed.record
+        request, window = record.request, policy.items[choice.item].item.context_window or 0
+        larger = {
+            model.id
+            for model in policy.models
+            if model.window > window
+            and model.id not in self._tried
+            and (model.price or not record.facts.budgeted)
+            and (request.available is None or model.id in request.available or model.name in request.available)
+        }
+        self.waiting = [each for each in self.waiting if each.item in larger]
+        if not self.waiting and self._moves < MAX_MOVES:
+            self._moves += 1
+            decision = decide(policy, replace(request, available=sorted(larger)), record.facts)
+            self.waiting = [each for each in (decision.selected, *decision.fallbacks) if each and each.item in larger]

@@ -1,0 +1,103 @@
+"""Providers' keys: from the environment, or typed in the admin and encrypted under SECRET_KEY."""
+
+import os
+import re
+from base64 import urlsafe_b64encode
+from typing import Literal
+from urllib.parse import urlsplit
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django import forms
+from django.conf import settings
+from django.db import transaction
+from django.utils.crypto import salted_hmac
+from django.views.decorators.debug import sensitive_variables
+
+from rules.catalog.models import Provider
+from rules.engine import document
+from rules.runtime.watch import Watched, touch
+
+TOPIC = "secrets"
+State = Literal["typed", "environment", "none", "variable_unset", "variable_unusable", "moved", "unreadable"]
+STATES: dict[State, str] = {
+    "typed": "A typed key is stored, encrypted",
+    "environment": "The key comes from the environment",
+    "none": "No key is sent",
+    "variable_unset": "The API key variable is not set on this server",
+    "variable_unusable": "The API key variable holds characters that a key cannot have",
+    "moved": "The stored key was typed for another host: type it again",
+    "unreadable": "The stored key was encrypted under another SECRET_KEY: type it again",
+}
+_KEY = re.compile(r"[!-~]+")
+
+
+def _cipher() -> MultiFernet:
+    digests = [
+        salted_hmac("provider keys", "", each, algorithm="sha256").digest()
+        for each in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    ]
+    return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
+
+
+def _origin(base_url: str) -> str:
+    parts = urlsplit(base_url)
+    return f"{parts.scheme}://{parts.netloc.lower()}"
+
+
+@sensitive_variables()
+@transaction.atomic
+def store(provider: Provider, key: str) -> None:
+    """A blank key removes the stored one.
+
+    The key is tied to the provider's host. Otherwise whoever can edit an address could have the key sent to them.
+    """
+    provider.secret = _cipher().encrypt(f"{key} {_origin(provider.base_url)}".encode()).decode() if key else ""
+    Provider.objects.filter(id=provider.id).update(secret=provider.secret)
+    touch(TOPIC)
+
+
+class Keyring:
+    def __init__(self) -> None:
+        cipher = _cipher()
+        self._typed: dict[str, list[str] | None] = {}
+        for provider, secret in Provider.objects.exclude(secret="").values_list("id", "secret"):
+            try:
+                self._typed[provider] = cipher.decrypt(secret).decode().split(" ", 1)
+            except InvalidToken:
+                self._typed[provider] = None
+
+    @sensitive_variables()
+    def find(self, provider: Provider | document.Provider) -> tuple[str | None, State]:
+        """The key to send, which may be blank; None where one is called for but cannot be had."""
+        if provider.id in self._typed:
+            if (typed := self._typed[provider.id]) is None:
+                return None, "unreadable"
+            return (typed[0], "typed") if typed[1] == _origin(provider.base_url) else (None, "moved")
+        if not provider.api_key_env:
+            return "", "none"
+        if not (key := os.environ.get(provider.api_key_env, "").strip()):
+            return None, "variable_unset"
+        return (key, "environment") if _KEY.fullmatch(key) else (None, "variable_unusable")
+
+
+keyring = Watched(TOPIC, Keyring)
+
+
+def describe(provider: Provider | document.Provider) -> str:
+    return STATES[keyring.get().find(provider)[1]]
+
+
+class KeyField(forms.RegexField):
+    """Write-only: what was typed is never sent back to the browser, not even with a form's errors."""
+
+    def __init__(self, widget: type[forms.PasswordInput] = forms.PasswordInput) -> None:
+        super().__init__(
+            rf"\A{_KEY.pattern}\Z",
+            label="API key",
+            required=False,
+            strip=True,
+            max_length=8192,
+            widget=widget(attrs={"autocomplete": "new-password"}, render_value=False),
+            help_text="Stored encrypted and never shown again. It wins over the variable. Blank keeps the stored key.",
+            error_messages={"invalid": "A key has no spaces, and only ASCII characters."},
+        )
