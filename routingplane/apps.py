@@ -1,7 +1,10 @@
 from typing import Any
 
 from django.apps import AppConfig, apps
+from django.core import checks
 from django.db.models.signals import post_migrate
+
+from routingplane.production import check_shared_secret
 
 
 class Routingplane(AppConfig):
@@ -10,6 +13,7 @@ class Routingplane(AppConfig):
     def ready(self) -> None:
         from routingplane import celery  # noqa: F401 - makes the app that jobs are sent through
 
+        checks.register(check_shared_secret, checks.Tags.security, deploy=True)
         # The last app with tables: by then, every app's permissions exist.
         last = [each for each in apps.get_app_configs() if each.models_module][-1]
         post_migrate.connect(_furnish, sender=last)
