@@ -47,6 +47,8 @@ def pytest_runtest_setup(item):
     missing = programs.missing_services() if item.get_closest_marker("services") else []
     if item.get_closest_marker("browser") and not programs.chromium():
         missing.append("Chromium")
+    if item.get_closest_marker("proxy") and not programs.nginx():
+        missing.append("nginx")
     if missing:
         give_up = pytest.fail if os.environ.get("ROUTINGPLANE_TEST_EVERYTHING") else pytest.skip
         give_up(f"not installed: {', '.join(missing)}")

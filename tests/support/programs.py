@@ -19,5 +19,9 @@ def chromium():
     return os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 
 
+def nginx():
+    return shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+
+
 def missing_services():
     return [name for name, found in (("PostgreSQL", postgres_bin()), ("Redis", redis_server())) if not found]
