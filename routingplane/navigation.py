@@ -34,7 +34,9 @@ _SECTIONS: dict[str, list[dict[str, Any]]] = {
         link("Playground", "science", "workbench:playground", "rules.view_rule"),
         link("Shadow rules", "visibility", "workbench:shadows", "audit.view_result"),
     ],
-    "Routing": [],
+    "Routing": [
+        link("Trained routers", "model_training", "workbench:routers", "learning.view_router"),
+    ],
     "Changes": [
         link("Draft and review", "rate_review", "workbench:draft", "rules.view_version") | {"badge": _draft_badge},
         link("History", "history", "workbench:history", "rules.view_version"),

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from rules.errors import Invalid
 from rules.learning.evaluation import measure, quality_curve
-from rules.learning.examples import Example
-from rules.learning.features import Features, read_features
+from rules.learning.examples import Reduced
+from rules.learning.features import Features
 from rules.learning.fitting import fit
 from rules.learning.report import Report
 from rules.learning.scoring import Scorer
@@ -23,22 +23,18 @@ _QUANTILES = 1000
 class _Table:
     """The examples as matrices. Nothing here depends on more than one example, so folds can share it."""
 
-    def __init__(self, examples: Sequence[Example]) -> None:
-        terms, measures, groups = [], [], []
-        seen: dict[int, int] = {}
-        for example in examples:
-            features = read_features(example.prompt)
-            terms.append(np.array(sorted(features.terms), dtype=np.uint32))
-            measures.append(features.measures)
-            groups.append(seen.setdefault(hash((frozenset(features.terms), features.measures[1])), len(seen)))
+    def __init__(self, examples: Sequence[Reduced]) -> None:
+        terms = [np.frombuffer(example.terms, dtype="<u4") for example in examples]
         self.terms = np.unique(np.concatenate(terms))
         columns = np.concatenate([np.searchsorted(self.terms, each).astype(np.int32) for each in terms])
         starts = np.cumsum([0, *map(len, terms)])
         shape = (len(examples), len(self.terms))
         self.present = sparse.csr_matrix((np.ones(len(columns), dtype=bool), columns, starts), shape)
-        self.measures = np.array(measures)
+        self.measures = np.array([example.measures for example in examples])
         # Repeats of a prompt share a group and so a fold, or the router would be tested on what it was taught.
-        self.groups, self.distinct = np.array(groups), len(seen)
+        seen: dict[bytes, int] = {}
+        self.groups = np.array([seen.setdefault(example.terms, len(seen)) for example in examples])
+        self.distinct = len(seen)
         self.outcomes = np.array([(example.weak, example.strong) for example in examples])
 
     def fit(self, rows: np.ndarray) -> dict[str, Any]:
@@ -52,7 +48,7 @@ class _Table:
 
 
 def cross_validate(
-    examples: Sequence[Example], progress: Callable[[float], None], shuffles: int | None
+    examples: Sequence[Reduced], progress: Callable[[float], None], shuffles: int | None
 ) -> tuple[dict[str, Any], Report]:
     table = _Table(examples)
     weak, strong = table.outcomes.T

@@ -25,6 +25,15 @@ class Example(NamedTuple):
     strong: float
 
 
+class Reduced(NamedTuple):
+    """An example without its text. `terms` are ascending 32-bit little-endian integers."""
+
+    terms: bytes
+    measures: list[float]
+    weak: float
+    strong: float
+
+
 def read_examples(data: bytes, filename: str, weak: str, strong: str) -> list[Example]:
     weak, strong = column_name(weak), column_name(strong)
     if len({"prompt", weak, strong}) < 3:

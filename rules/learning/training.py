@@ -1,12 +1,16 @@
 """The way in to training. scikit-learn is an extra, so nothing imports it until a router is trained."""
 
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
 from rules.errors import Unavailable
-from rules.learning.examples import Example
+from rules.learning.examples import Example, Reduced
+from rules.learning.features import read_features
 from rules.learning.report import Report
+
+Trained = tuple[dict[str, Any], Report]
 
 
 def require_extra() -> None:
@@ -14,10 +18,24 @@ def require_extra() -> None:
         raise Unavailable("Training needs scikit-learn. Install it with: pip install 'routingplane[learn]'")
 
 
+def reduce(examples: Iterable[Example]) -> list[Reduced]:
+    reduced = []
+    for prompt, weak, strong in examples:
+        terms, measures = read_features(prompt)
+        reduced.append(Reduced(struct.pack(f"<{len(terms)}I", *sorted(terms)), measures, weak, strong))
+    return reduced
+
+
 def train(
-    examples: Sequence[Example], progress: Callable[[float], None] = lambda done: None, shuffles: int | None = None
-) -> tuple[dict[str, Any], Report]:
+    examples: Iterable[Example], progress: Callable[[float], None] = lambda done: None, shuffles: int | None = None
+) -> Trained:
     """Give the artifact that `Scorer` reads, and its report. The same examples always give the same router."""
+    return train_reduced(reduce(examples), progress, shuffles)
+
+
+def train_reduced(
+    examples: Sequence[Reduced], progress: Callable[[float], None], shuffles: int | None = None
+) -> Trained:
     require_extra()
     from rules.learning.crossvalidation import cross_validate
 

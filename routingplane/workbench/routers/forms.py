@@ -1,0 +1,66 @@
+import json
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.urls import reverse
+
+from rules.catalog.models import Item
+from rules.engine.vocabulary import AUTO
+from rules.errors import Invalid
+from rules.learning import registry
+from rules.learning.examples import read_examples
+from rules.learning.models import Router
+from rules.tabular import MAX_BYTES, TableError
+
+
+class UploadForm(forms.Form):
+    name = forms.CharField(help_text="A name that is in use gets a new version. Rules keep the version that they have.")
+    weak = forms.CharField(label="Column with the weak model's outcome", initial="weak")
+    strong = forms.CharField(label="Column with the strong model's outcome", initial="strong")
+    file = forms.FileField(label="Examples", widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.json,.jsonl,.ndjson"}))
+
+    def clean_name(self) -> str:
+        try:
+            registry.check_name(self.cleaned_data["name"])
+        except Invalid as error:
+            raise forms.ValidationError(error.message) from None
+        return self.cleaned_data["name"]
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        file, weak, strong = (self.cleaned_data[name] for name in ("file", "weak", "strong"))
+        try:
+            self.examples = read_examples(file.read(MAX_BYTES + 1), file.name, weak, strong)
+        except TableError as error:
+            self.add_error("file", str(error))
+
+
+class PointForm(forms.Form):
+    """A point on a router's curve, and the two models to split the traffic between."""
+
+    percent = forms.IntegerField(
+        label="Share sent to the strong model", min_value=0, max_value=100, widget=forms.NumberInput({"type": "range"})
+    )
+    weak = forms.ChoiceField(label="Weak model")
+    strong = forms.ChoiceField(label="Strong model")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        items = Item.objects.filter(retired=False, category="llm").exclude(id=AUTO)
+        choices = [("", "Choose a model"), *((item.id, f"{item} ({item.tier or 'default'})") for item in items)]
+        for name in ("weak", "strong"):
+            self.fields[name].choices = choices  # type: ignore[attr-defined]
+
+    def clean(self) -> None:
+        if not self.errors and self.cleaned_data["weak"] == self.cleaned_data["strong"]:
+            self.add_error("strong", "Choose two different models.")
+
+    def rule_form_url(self, router: Router) -> str:
+        """The rule is finished in the ordinary form, which has the conditions, the preview and the review."""
+        chosen = self.cleaned_data
+        learned = {"router": str(router), "weak": chosen["weak"], "strong": chosen["strong"]}
+        target = {"learned": learned | {"strongShare": chosen["percent"] / 100}}
+        query = {"id": f"learned-{router.name}", "name": f"Router {router.name}", "target": json.dumps(target)}
+        return f"{reverse('admin:rules_rule_add')}?{urlencode(query)}"

@@ -1,0 +1,63 @@
+"""Training in the background, one upload at a time."""
+
+import logging
+from collections.abc import Sequence
+
+import msgspec
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+
+from rules.errors import Invalid, Refusal
+from rules.learning import registry, training
+from rules.learning.examples import Example, Reduced
+from rules.learning.models import Training
+from rules.runtime.database import OUTAGE
+from rules.runtime.jobs import defer, job
+
+log = logging.getLogger(__name__)
+MAX_STARTS = 2
+
+
+def start_training(name: str, examples: Sequence[Example], author: str) -> Training:
+    """The prompts are reduced to features first, so that their text reaches no table, queue or backup."""
+    registry.check_name(name)
+    if not settings.REDIS_URL:
+        training.require_extra()
+    reduced = msgspec.msgpack.encode(training.reduce(examples))
+    started = Training.objects.create(name=name, author=author, examples=reduced)
+    defer(train_waiting)
+    return started
+
+
+# On a schedule as well, to take up a training whose message was lost or whose worker died.
+@job(every=20, slow=True)
+def train_waiting() -> None:
+    while waiting := Training.objects.filter(examples__isnull=False).order_by("id").first():
+        row = Training.objects.filter(id=waiting.id)
+        try:
+            _train(waiting)
+        except OUTAGE:
+            raise
+        except Refusal as refusal:
+            row.update(examples=None, error=refusal.message)
+        except Exception:
+            log.exception("%s failed", waiting)
+            row.update(examples=None, error="Training failed unexpectedly. The worker's log has the cause.")
+
+
+def _train(waiting: Training) -> None:
+    row = Training.objects.filter(id=waiting.id)
+    if waiting.starts >= MAX_STARTS:
+        raise Invalid("Training was cut short twice, perhaps for lack of memory. Try again with fewer examples.")
+    row.update(starts=F("starts") + 1)
+
+    def progress(done: float) -> None:
+        if not row.update(percent=round(100 * done)):
+            raise Invalid("The training was discarded.")
+
+    examples = msgspec.msgpack.decode(waiting.examples or b"", type=list[Reduced])
+    artifact, report = training.train_reduced(examples, progress)
+    with transaction.atomic():
+        progress(1)
+        row.update(examples=None, router=registry.add(waiting.name, artifact, report, waiting.author))
