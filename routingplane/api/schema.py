@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+from django.utils.text import slugify
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +46,7 @@ def documented(
     for field in msgspec.structs.fields(query) if query else ():
         parameters.append(OpenApiParameter(field.name, schema_of(field.type), "query"))
     return extend_schema(
+        operation_id=slugify(summary),
         summary=summary,
         tags=[tag],
         request={"application/json": schema_of(body)} if body else None,
