@@ -25,7 +25,11 @@ def keep(record: Record) -> None:
 
 
 def missing(decision_id: str) -> NotFound:
-    return NotFound(f'No decision has the id "{decision_id[:80]}".', "id")
+    message = f'No decision has the id "{decision_id[:80]}".'
+    if _ID.fullmatch(decision_id):
+        message += " It was a dry run, was pruned or is another project's"
+        message += ", or Redis lost it before it was written." if settings.REDIS_URL else "."
+    return NotFound(message, "id")
 
 
 def find(decision_id: str) -> Record:

@@ -9,13 +9,13 @@ import time
 from collections import defaultdict
 
 import msgspec
-from django.db import DataError, IntegrityError, transaction
+from django.db import DataError, IntegrityError
 
 from billing.models import Ticket
 from routingplane.audit import results, stream
 from routingplane.audit.models import Refused
 from routingplane.audit.record import decode
-from rules.runtime import redis
+from rules.runtime import database, redis
 
 log = logging.getLogger(__name__)
 BATCH = 500
@@ -58,7 +58,7 @@ def _from_tickets() -> int:
 def _write(batch: list[tuple[str, bytes]]) -> None:
     """Halve a batch that is refused until the record at fault stands alone, and set that one aside."""
     try:
-        with transaction.atomic():
+        with database.brief():
             results.write([decode(text) for _, text in batch])
     except (DataError, IntegrityError, msgspec.DecodeError, OverflowError, ValueError) as error:
         if len(batch) > 1:

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-from django.db import transaction
 from msgspec.structs import replace
 
 from billing.balances import open_balances
@@ -23,7 +22,7 @@ def score(record: Record, value: float) -> None:
     """A later score replaces an earlier one."""
     if not record.has_run:
         raise cannot(record, "scored")
-    with database.required(), transaction.atomic():
+    with database.required(), database.brief():
         results.annotate(record, score=value)
 
 
@@ -37,7 +36,7 @@ def escalate(parent: Record, now: datetime | None = None) -> Routed:
     request = replace(with_required_tags(parent.request, payer), action_result_id=None, action_result_version=None)
     with database.required():
         open_balances(payer.limits, request.user_id, now)
-        with transaction.atomic():
+        with database.brief():
             database.lock("escalation", parent.id)
             if earlier := Result.objects.filter(id=parent.id).values_list("escalated_to", flat=True).first():
                 record = store.find(earlier)

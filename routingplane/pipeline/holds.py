@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from django.db import transaction
 from msgspec.structs import replace
 
 from billing import projects
@@ -16,6 +15,7 @@ from routingplane.pipeline import answers
 from routingplane.pipeline.admission import blocked_by, hold_line
 from routingplane.pipeline.moves import advanced, cannot, commit, move
 from rules.engine.decision import Choice
+from rules.runtime import database
 
 _BATCH = 200
 TURN_SECONDS = 2
@@ -49,7 +49,7 @@ def expire_due(now: datetime) -> None:
                 _expire(record, payers[record.project], now)
 
 
-@transaction.atomic
+@database.brief()
 def _expire(record: Record, payer: projects.Payer, now: datetime) -> None:
     charged = record.held if payer.on_expiry == "charge" else None
     expired = advanced(record, status="expired", held=None, charged=charged)

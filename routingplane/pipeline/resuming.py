@@ -4,7 +4,6 @@ import time
 from contextlib import suppress
 from datetime import datetime
 
-from django.db import transaction
 from msgspec.structs import replace
 
 from billing import balances, projects
@@ -21,6 +20,7 @@ from routingplane.pipeline.moves import advanced, commit
 from rules import snapshot
 from rules.catalog.service import service
 from rules.engine.decide import asks_for_auto, decide, reconfirm
+from rules.runtime import database
 from rules.snapshot import Snapshot
 
 TURN_SECONDS = 1
@@ -95,7 +95,7 @@ def _reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime)
 
 def _run(record: Record, payer: Payer, now: datetime) -> bool:
     balances.open_balances(payer.limits, record.request.user_id, now)
-    with suppress(Overtaken), transaction.atomic():
+    with suppress(Overtaken), database.brief():
         if not commit(record, [hold_line(record, record.held or 0)], now, payer.limits):
             announce(payer, "decision.resumed", record.id, answers.event_data(record), now)
             return True

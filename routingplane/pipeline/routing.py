@@ -5,7 +5,6 @@ from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
-from django.db import transaction
 
 from billing import projects
 from billing.balances import open_balances
@@ -67,7 +66,7 @@ def route(
     fingerprint = sha256(msgspec.json.encode([request, asked.prompt], order="sorted")).hexdigest()[:32]
     with database.required():
         open_balances(payer.limits, request.user_id, now)
-        with transaction.atomic():
+        with database.brief():
             database.lock("action", payer.id, request.action_result_id, version)
             if earlier := store.find_action(payer.id, request.action_result_id, version):
                 if earlier.fingerprint != fingerprint:

@@ -12,13 +12,18 @@ from hashlib import blake2b
 from typing import Any
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
 
 from rules.errors import Unavailable
 
 log = logging.getLogger(__name__)
 OUTAGE = (OperationalError, InterfaceError)
+# A process that freezes, or whose host vanishes, must not keep its locks, nor the others wait for them without end.
+_SESSION = """
+    SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '60s';
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
+"""
 
 _down = False
 _recoveries = 0
@@ -76,23 +81,51 @@ def hang_up() -> None:
             twin.shutdown(socket.SHUT_RDWR)
 
 
-def _remember(connection: Any, **_: Any) -> None:
+def _set_up(connection: Any, **_: Any) -> None:
     if connection.vendor == "postgresql":
         _sockets.add(connection.connection)
+        with connection.wrap_database_errors:
+            connection.connection.execute(_SESSION)
 
 
-connection_created.connect(_remember)
+connection_created.connect(_set_up)
+
+
+@contextmanager
+def brief() -> Iterator[None]:
+    """A transaction that requests queue behind. PostgreSQL ends it if this process falls silent for two seconds."""
+    outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if outermost and is_postgres():
+            with connection.cursor() as cursor:
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '2s'")
+        yield
 
 
 def lock_key(*name: object) -> int:
     return int.from_bytes(blake2b(repr(name).encode(), digest_size=8).digest(), signed=True)
 
 
-def lock(*name: object) -> None:
+def lock(*name: object, shared: bool = False) -> None:
     """Hold `name` until the transaction ends. SQLite's immediate transactions already exclude each other."""
     if is_postgres():
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock_key(*name)])
+            cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [lock_key(*name)])
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every read inside sees the same moment, and no writer has to wait for it."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        # Not `atomic`, which on SQLite takes the one write lock.
+        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if is_postgres() else "BEGIN DEFERRED")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
 
 
 @contextmanager
@@ -100,8 +133,9 @@ def alone(name: str, *, wait: bool = False) -> Iterator[bool]:
     """Whether this is the only holder of `name` in any process. It spans transactions, and dies with its holder."""
     if is_postgres():
         with connection.cursor() as cursor:
-            cursor.execute(f"SELECT pg_{'' if wait else 'try_'}advisory_lock(%s)", [lock_key(name)])
-            held = cursor.fetchone()[0] is not False
+            take = "SET LOCAL lock_timeout = 0; SELECT pg_advisory_lock" if wait else "SELECT pg_try_advisory_lock"
+            cursor.execute(f"{take}(%s)", [lock_key(name)])
+            held = wait or cursor.fetchone()[0]
         try:
             yield held
         finally:
