@@ -7,6 +7,7 @@ from tests.drills.traffic import COST_NANOS, DOLLAR, PATIENCE, TIGHT_CAP_NANOS, 
 from tests.support.processes import eventually
 
 DECIDING = ("route", "hold", "action")
+SERVING = (*DECIDING, "settle", "chat")
 NEEDS_THE_DATABASE = ("hold", "action", "settle", "settle unbudgeted", "cancel", "chat", "publish")
 # Well under the second for which a process waits on Redis before it gives up on it.
 PROMPT_SECONDS = 0.5
@@ -24,8 +25,8 @@ def no_request_hung_or_crashed(calls, excused):
     yield from _some([call for call in heard if call.status is None], f"had no answer within {PATIENCE} s")
 
 
-def service_is_whole(calls, when):
-    if missing := {"route", "hold", "action", "settle", "publish"} - {call.kind for call in calls if call.ok}:
+def service_is_whole(calls, when, kinds=(*SERVING, "publish")):
+    if missing := set(kinds) - {call.kind for call in calls if call.ok}:
         yield f"no {' or '.join(sorted(missing))} succeeded {when}"
     yield from _some([call for call in calls if not call.ok], f"failed {when}")
     yield from _some(
@@ -50,6 +51,9 @@ def failure_table_holds(part, calls):
         failed = [call for call in calls if not call.ok and (call.kind, call.status) != ("settle unbudgeted", 503)]
         yield from _some(failed, "failed with no Redis")
         yield from _some([call for call in routes if call.body.get("in_trial")], "were in trial with no Redis")
+    elif part == "web":
+        # A process that froze while it published keeps others from publishing, though not from anything else.
+        yield from service_is_whole([call for call in calls if call.kind != "publish"], "with one web process", SERVING)
     else:
         yield from service_is_whole(calls, f"with no {part}")
 

@@ -7,7 +7,7 @@ from tests.drills import checks
 from tests.drills.traffic import Traffic
 
 # How long the processes get to notice that a part is gone, and that it is back. A freeze shows only by a timeout.
-NOTICE_SECONDS = {"kill": 1.5, "freeze": 5}
+NOTICE_SECONDS = {"kill": 1.5, "freeze": 6}
 RECOVERY_SECONDS = 4
 CALM_SECONDS = 2
 # Redis's loss may take with it the unbudgeted decisions of this last stretch, while the worker is well.

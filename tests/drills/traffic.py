@@ -5,7 +5,7 @@ import random
 import threading
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 # A request that takes longer than this has hung.
@@ -81,19 +81,24 @@ class Traffic:
     def __enter__(self):
         habits = [self.route, self.route, self.report, self.spend, self.repeat, self.repeat, self.chat, self.abandon]
         habits += [self.crowd] * 4 + [self.publish]
-        self._pool = ThreadPoolExecutor(len(habits))
+        self._pool = ThreadPoolExecutor(500)
         self._callers = [self._pool.submit(self._keep_up, habit) for habit in habits]
         return self
 
     def __exit__(self, *error):
         self._done.set()
-        self._pool.shutdown()
-        for caller in self._callers:
-            caller.result()
+        with self._pool:
+            for caller in self._callers:
+                caller.result()
 
     def _keep_up(self, habit):
+        """Requests go on arriving while earlier ones hang, as they do in life."""
+        turns = []
         while not self._done.wait(random.uniform(0.02, 0.08)):
-            habit()
+            turns.append(self._pool.submit(habit))
+            wait(turns[-1:], timeout=6 if habit == self.publish else 1)
+        for turn in turns:
+            turn.result()
 
     def send(self, kind, path, body=None, subject="", method="POST"):
         web, started = random.choice(self.webs), time.monotonic()
