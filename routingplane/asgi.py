@@ -42,7 +42,12 @@ async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send)
     elif path.startswith("/v1/") or path in _PROBES:
         await api(scope, receive, send)
     else:
-        await admin(scope, receive, send)
+        # a2wsgi hands these to `run_coroutine_threadsafe`, which refuses the bare awaitables that Granian returns.
+        await admin(scope, lambda: _awaited(receive()), lambda message: _awaited(send(message)))
+
+
+async def _awaited(awaitable: Any) -> Any:
+    return await awaitable
 
 
 async def _lifespan(receive: wire.Receive, send: wire.Send) -> None:
