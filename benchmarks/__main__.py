@@ -10,8 +10,9 @@ from benchmarks.report import Result, report
 from benchmarks.routing import route, scale, sql
 from benchmarks.soak import soak
 from benchmarks.stage import Stage
+from benchmarks.streams import streams
 
-USUAL = (engine, route, sql, gateway, latency, scale)
+USUAL = (engine, route, sql, gateway, latency, scale, streams)
 MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
 
 

@@ -42,7 +42,9 @@ _SECTIONS: dict[str, list[dict[str, Any]]] = {
         link("History", "history", "workbench:history", "rules.view_version"),
         link("Upload a policy", "upload_file", "workbench:upload", "rules.publish_draft"),
     ],
-    "Models": [],
+    "Models": [
+        link("Health", "monitor_heart", "health", "catalog.view_item"),
+    ],
     "Money": [],
     "People and keys": [],
 }

@@ -8,6 +8,7 @@ from typing import NoReturn
 from django.core.management import CommandError
 from django.db import connections
 
+from routingplane.sockets import allow_many_sockets
 from rules import publish, snapshot
 
 DRAIN_SECONDS = 60
@@ -29,6 +30,7 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
     for warning in snapshot.live.fresh().warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     connections.close_all()
+    allow_many_sockets()
     print(f"Serving on http://{host}:{port}/ (admin at /admin/, API reference at /v1/docs)", flush=True)
     options = {
         "interface": "asgi",

@@ -160,7 +160,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None, "deepLinking": True},
-    "POSTPROCESSING_HOOKS": ["routingplane.api.schema.add_components"],
+    "POSTPROCESSING_HOOKS": ["routingplane.openapi.add_gateway", "routingplane.api.schema.add_components"],
 }
 UNFOLD = {
     "SITE_TITLE": "routingplane",

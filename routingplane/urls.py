@@ -2,11 +2,14 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
+from routingplane.gateway.health_page import health_page
+
 admin.autodiscover()
 
 urlpatterns = [
     path("", include("routingplane.api.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/health/", health_page, name="health"),
     path("admin/", include("routingplane.workbench.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -18,7 +18,7 @@ def test_a_rate_limited_item_cools_down_for_as_long_as_it_was_asked_to_and_comes
     world.provider.script("small-model", fails(429, headers={"Retry-After": "2"}), answers(completion()))
     world.ask()
     world.ask()
-    assert world.provider.models_asked == ["small-model", "medium-model", "medium-model"]
+    assert world.provider.models_asked == ["small-model", "medium-model", "large-model"]
     with pytest.raises(openai.InternalServerError, match="cooling down"):
         world.ask(world.small)
     assert world.headers["Retry-After"] in ("1", "2")

@@ -1,0 +1,79 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from rules.catalog import health
+from rules.catalog.models import Health
+from rules.catalog.service import service
+
+
+@pytest.fixture(autouse=True)
+def clock(set_policy, monkeypatch):
+    set_policy(items=[{"id": "one", "provider": "acme"}])
+    moments = [timezone.now()]
+    monkeypatch.setattr(timezone, "now", lambda: moments[-1])
+    return lambda seconds: moments.append(moments[-1] + timedelta(seconds=seconds))
+
+
+def cooling():
+    until = service.get().cooling.get("one")
+    return max(0, (until - timezone.now()).total_seconds()) if until else 0
+
+
+def test_each_failed_probation_doubles_the_cool_down_up_to_a_limit(clock):
+    spells = []
+    for _ in range(7):
+        health.failed("one", "limit", "")
+        spells.append(cooling())
+        clock(cooling())
+    assert spells == [10, 20, 40, 80, 160, 300, 300]
+
+
+def test_calls_that_were_under_way_neither_lengthen_nor_end_a_cool_down():
+    for _ in range(5):
+        health.failed("one", "limit", "")
+    health.succeeded("one")
+    assert cooling() == 10
+
+
+def test_retry_after_is_honoured_up_to_an_hour():
+    health.failed("one", "limit", "", retry_after=45)
+    assert cooling() == 45
+    health.failed("one", "limit", "", retry_after=1e30)
+    assert cooling() == 3600
+
+
+def test_faults_must_come_in_a_row(clock):
+    for interruption in (lambda: health.succeeded("one"), lambda: clock(3600)):
+        health.failed("one", "fault", "")
+        health.failed("one", "fault", "")
+        interruption()
+    health.failed("one", "fault", "")
+    health.failed("one", "fault", "")
+    assert cooling() == 0
+    health.failed("one", "fault", "")
+    assert cooling() == 10
+
+
+def report(api, user, **body):
+    decision = api.route(model="one", user_id=user)
+    for _ in range(3):
+        assert api.post(f"/v1/decisions/{decision['id']}/usage", body).status_code == 200
+
+
+def test_errors_reported_for_one_caller_cool_nothing_until_a_second_has_one(api):
+    for _ in range(6):
+        report(api, "ann", outcome="error")
+    assert (cooling(), Health.objects.get().failures) == (0, 6)
+    report(api, "bob", outcome="error")
+    assert cooling() == 10
+
+
+def test_a_reported_rate_limit_cools_and_a_reported_success_ends_probation(api, clock):
+    report(api, "ann", outcome="rate_limited")
+    assert api.route(model="one")["code"] == "model_does_not_fit"
+    Health.objects.update(cooling_until=timezone.now())
+    health.touch(health.TOPIC)
+    report(api, "ann", usage={"prompt_tokens": 1})
+    assert not Health.objects.exists()
