@@ -1,6 +1,6 @@
 """The one way in which money moves: entries, balances and the decision's ticket change together or not at all.
 
-On PostgreSQL this is one call of `billing_post` (see the migrations), so that a busy budget's row is never locked
+On PostgreSQL this is one call of `billing_post_all` (see the migrations), so that a busy budget's row is never locked
 while Python runs. `_post_in_steps` is the same for SQLite, and the same tests cover both.
 """
 
@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db import connection, transaction
+from django.db import DataError, IntegrityError, connection, transaction
 from django.db.models import F
 
 from billing.balances import open_balance
@@ -17,6 +17,7 @@ from billing.periods import Span
 from billing.projects import Limit
 from rules.errors import Invalid
 from rules.runtime import database
+from rules.runtime.batching import Batched
 
 # Balances are 64-bit, and have to hold the sum of many entries.
 MAX_LINE = 10**16
@@ -100,15 +101,32 @@ def post(posting: Posting, limits: list[Limit] | None = None) -> Shortfall | Non
 
 
 def _post_at_once(posting: Posting, guards: list[Guard]) -> list[int] | None:
-    locks = [database.lock_key("balance", posting.project, holder) for holder in dict.fromkeys(("", posting.user_id))]
     held, cost = posting.sums()
-    payload = msgspec.json.encode({"posting": posting, "guards": guards, "locks": locks, "held": held, "cost": cost})
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT billing_post(%s)", [payload.decode()])
-        answer = cursor.fetchone()[0]
-    if answer == [-1]:
+    if (answer := _post_with_others({"posting": posting, "guards": guards, "held": held, "cost": cost})) == [-1]:
         raise Overtaken
     return answer
+
+
+def _post_all(orders: list[dict[str, Any]]) -> list[Any]:
+    """Postings that arrive together share one commit, which is most of what a posting costs."""
+    holders = {(each["posting"].project, holder) for each in orders for holder in ("", each["posting"].user_id)}
+    locks = sorted(database.lock_key("balance", *each) for each in holders)
+    # In the order of their ids: oldest first, and two batches with the same decisions cannot deadlock.
+    ranked = sorted(range(len(orders)), key=lambda n: orders[n]["posting"].decision_id)
+    payload = msgspec.json.encode({"locks": locks, "orders": [orders[n] for n in ranked]}).decode()
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT billing_post_all(%s)::text", [payload])
+            answers = dict(zip(ranked, msgspec.json.decode(cursor.fetchone()[0]), strict=True))
+    except (DataError, IntegrityError):
+        if len(orders) == 1:
+            raise
+        # Nothing was booked. One at a time, only the posting at fault fails.
+        return [_post_with_others.answer([each])[0] for each in orders]
+    return [answers[n] for n in range(len(orders))]
+
+
+_post_with_others = Batched(_post_all, cost=2)
 
 
 @transaction.atomic

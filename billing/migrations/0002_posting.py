@@ -27,9 +27,7 @@ POSTGRES = [
     "ALTER TABLE billing_balance SET (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000)",
     "ALTER TABLE billing_ticket SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000)",
     """
-    CREATE FUNCTION billing_post(payload jsonb) RETURNS bigint[] LANGUAGE plpgsql
-    -- A plan that was made while these tables were small must not scan them once they are large.
-    SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+    CREATE FUNCTION billing_post(payload jsonb) RETURNS bigint[] LANGUAGE plpgsql AS $$
     DECLARE
         posting jsonb := payload->'posting';
         stub jsonb := posting->'ticket';
@@ -40,19 +38,10 @@ POSTGRES = [
         moment timestamptz := posting->>'period_at';
         more_held bigint := payload->>'held';
         more_spent bigint := payload->>'cost';
-        balances bigint[];
+        entry jsonb;
         guard jsonb;
         budget record;
     BEGIN
-        -- Shared with other postings. Opening a balance takes it alone, so no entry falls between its sum and its row.
-        PERFORM pg_advisory_xact_lock_shared((payload->'locks'->>0)::bigint),
-                pg_advisory_xact_lock_shared((payload->'locks'->>-1)::bigint);
-        -- In order of id, so that two postings cannot deadlock.
-        balances := ARRAY(
-            SELECT id FROM billing_balance
-            WHERE project = payer AND user_id IN ('', person) AND ends > moment AND starts <= moment
-            ORDER BY id FOR NO KEY UPDATE
-        );
         FOR n IN 0 .. jsonb_array_length(payload->'guards') - 1 LOOP
             guard := payload->'guards'->n;
             SELECT b.cap, s.spent, s.held INTO budget FROM billing_budget b
@@ -67,35 +56,24 @@ POSTGRES = [
             END IF;
         END LOOP;
 
-        IF jsonb_array_length(posting->'lines') > 0 THEN
+        FOR n IN 0 .. jsonb_array_length(posting->'lines') - 1 LOOP
+            entry := posting->'lines'->n;
             INSERT INTO billing_entry (
                 created_at, period_at, project, user_id, decision_id, revision, line, kind,
                 held, cost, credits, item, billed_as, policy_version, detail
-            )
-            SELECT (posting->>'now')::timestamptz, moment, payer, person, decision, move, n - 1, l->>'kind',
-                (l->>'held')::bigint, (l->>'cost')::bigint, (l->>'credits')::bigint, l->>'item', l->>'billed_as',
-                (l->>'policy_version')::int, nullif(l->'detail', 'null')
-            FROM jsonb_array_elements(posting->'lines') WITH ORDINALITY AS given (l, n)
-            WHERE n = 1
-            ON CONFLICT DO NOTHING;
+            ) VALUES (
+                (posting->>'now')::timestamptz, moment, payer, person, decision, move, n, entry->>'kind',
+                (entry->>'held')::bigint, (entry->>'cost')::bigint, (entry->>'credits')::bigint, entry->>'item',
+                entry->>'billed_as', (entry->>'policy_version')::int, nullif(entry->'detail', 'null')
+            ) ON CONFLICT DO NOTHING;
             -- The first line decides between two moves from the same state.
             IF NOT FOUND THEN
                 RETURN ARRAY[-1];
             END IF;
-        END IF;
-        IF jsonb_array_length(posting->'lines') > 1 THEN
-            INSERT INTO billing_entry (
-                created_at, period_at, project, user_id, decision_id, revision, line, kind,
-                held, cost, credits, item, billed_as, policy_version, detail
-            )
-            SELECT (posting->>'now')::timestamptz, moment, payer, person, decision, move, n - 1, l->>'kind',
-                (l->>'held')::bigint, (l->>'cost')::bigint, (l->>'credits')::bigint, l->>'item', l->>'billed_as',
-                (l->>'policy_version')::int, nullif(l->'detail', 'null')
-            FROM jsonb_array_elements(posting->'lines') WITH ORDINALITY AS given (l, n)
-            WHERE n > 1;
-        END IF;
-        IF balances <> '{}' AND (more_held <> 0 OR more_spent <> 0) THEN
-            UPDATE billing_balance SET held = held + more_held, spent = spent + more_spent WHERE id = ANY(balances);
+        END LOOP;
+        IF more_held <> 0 OR more_spent <> 0 THEN
+            UPDATE billing_balance SET held = held + more_held, spent = spent + more_spent
+            WHERE project = payer AND user_id IN ('', person) AND ends > moment AND starts <= moment;
         END IF;
         IF stub <> 'null' THEN
             INSERT INTO billing_ticket (id, project, user_id, status, revision, amount, policy_version, due_at, audited, record)
@@ -107,6 +85,32 @@ POSTGRES = [
                 policy_version = excluded.policy_version, due_at = excluded.due_at, audited = false, record = excluded.record;
         END IF;
         RETURN NULL;
+    END $$
+    """,
+    """
+    CREATE FUNCTION billing_post_all(batch jsonb) RETURNS jsonb LANGUAGE plpgsql
+    -- A plan that was made while these tables were small must not scan them once they are large.
+    SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+    DECLARE
+        answers jsonb := '[]';
+        payload jsonb;
+    BEGIN
+        -- Shared with other postings. Opening a balance takes one alone, so no entry falls between its sum and its row.
+        PERFORM pg_advisory_xact_lock_shared(key::bigint) FROM jsonb_array_elements_text(batch->'locks') AS key;
+        -- All at the start and in order of id, so that two batches cannot deadlock.
+        PERFORM FROM billing_balance WHERE id = ANY(ARRAY(
+            SELECT touched.id FROM jsonb_array_elements(batch->'orders') AS o, LATERAL (
+                SELECT id FROM billing_balance
+                WHERE project = o->'posting'->>'project' AND user_id IN ('', o->'posting'->>'user_id')
+                    AND ends > (o->'posting'->>'period_at')::timestamptz
+                    AND starts <= (o->'posting'->>'period_at')::timestamptz
+                OFFSET 0
+            ) AS touched
+        )) ORDER BY id FOR NO KEY UPDATE;
+        FOR payload IN SELECT jsonb_array_elements(batch->'orders') LOOP
+            answers := answers || jsonb_build_array(billing_post(payload));
+        END LOOP;
+        RETURN answers;
     END $$
     """,
 ]

@@ -12,6 +12,8 @@ from rules.errors import TooLarge
 
 BODY_LIMIT = 8 * wire.MIB
 POLICY_LIMIT = 16 * wire.MIB
+_HOT = ("/v1/route", "/v1/ping")
+_BRIEF = wire.MIB
 _BARE = {b"content-type": "CONTENT_TYPE"}
 
 
@@ -63,4 +65,5 @@ async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send)
     except wire.Gone:
         pass
     else:
-        await wire.respond(send, *await pool.run(_answer, scope, body))
+        brief = len(body) < _BRIEF and (scope["path"] in _HOT or scope["path"].endswith("/usage"))
+        await wire.respond(send, *await (pool.run_batched if brief else pool.run)(_answer, scope, body))

@@ -67,7 +67,7 @@ async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
 
 
 async def _chat(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
-    admitted = await pool.run(entry.admit_chat, exchange, caller, data)
+    admitted = await (pool.run_batched if len(data) < MIB else pool.run)(entry.admit_chat, exchange, caller, data)
     run = await _run(exchange, admitted)
     if admitted.chat.stream:
         # Only now, so that a client that has seen the end finds the call in the ledger.

@@ -43,7 +43,7 @@ def _book(bill: Bill) -> Record | None:
 async def book(bill: Bill) -> Record:
     """The settled record, or the record as it was if the settlement has to wait."""
     global _retrying
-    if record := await pool.run(_book, bill):
+    if record := await pool.run_batched(_book, bill):
         return record
     _waiting.append(bill)
     if _retrying is None or _retrying.done():

@@ -7,8 +7,11 @@ from rules.engine.decision import RuleName
 from rules.engine.document import Condition, Rule
 from rules.engine.fit import Model
 from rules.engine.patterns import digest
+from rules.engine.vocabulary import MAX_COUNT
 
 Key = tuple[str, str | None]
+# Sizes are indexed by their number of binary digits.
+_SIZE_BITS = MAX_COUNT.bit_length() + 1
 
 
 class CompiledRule:
@@ -16,6 +19,8 @@ class CompiledRule:
         self.rule = rule
         self.label = RuleName(rule.id, rule.name)
         self.tests = compile_condition(rule.condition, rule.id)
+        self.has_share = rule.enabled and not rule.shadow and any(test.name == "percent" for test in self.tests)
+        self.other_tests = [test for test in self.tests if test.name != "percent"] if self.has_share else self.tests
         self.target = target = rule.target
         self.kind = target.kind
         self.fallbacks = [models[name] for name in target.fallbacks or ()]
@@ -56,6 +61,10 @@ def _keys(condition: Condition | None) -> list[Key] | None:
     ):
         if values is not None:
             return [(kind, value) for value in values]
+    if condition.any_of is not None and None not in (branches := [_keys(each) for each in condition.any_of]):
+        return [key for keys in branches for key in keys or ()]
+    if condition.min_input_tokens:
+        return [("size", str(bits)) for bits in range(condition.min_input_tokens.bit_length(), _SIZE_BITS)]
     return None
 
 
@@ -87,6 +96,7 @@ class Rulebook:
             ("agent", subject.agent),
             ("task", subject.task),
             ("project", subject.project),
+            ("size", str(subject.input_tokens.bit_length())),
         ]
         for toolset in subject.toolsets:
             keys.append(("toolset", toolset))

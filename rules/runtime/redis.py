@@ -12,6 +12,8 @@ from django.conf import settings
 from redis import ConnectionPool, RedisError, ResponseError
 from redis.exceptions import NoScriptError
 
+from rules.runtime.batching import Batched
+
 log = logging.getLogger(__name__)
 TIMEOUT = 1.0
 Argument = str | bytes | int
@@ -65,15 +67,28 @@ def _pool(url: str) -> ConnectionPool:
     return ConnectionPool.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, protocol=2)
 
 
-def _send(command: tuple[Argument, ...]) -> Any:
+def _send_all(commands: list[tuple[Argument, ...]]) -> list[Any]:
     # The client's pool, retries and hooks cost more than the round trip itself.
     if getattr(_thread, "opened", None) != (_generation, settings.REDIS_URL):
         pool = _pool(settings.REDIS_URL)
         _thread.connection = pool.connection_class(**pool.connection_kwargs)
         _thread.opened = (_generation, settings.REDIS_URL)
-    link = _thread.connection
-    link.send_packed_command((hiredis.pack_command(command),), check_health=False)
-    return link.read_response()
+    link, answers = _thread.connection, []
+    try:
+        link.send_packed_command((b"".join(map(hiredis.pack_command, commands)),), check_health=False)
+        for _ in commands:
+            try:
+                answers.append(link.read_response())
+            except ResponseError as refusal:
+                answers.append(refusal)
+    except BaseException:
+        # Answers left unread would be taken for those of the next commands.
+        link.disconnect()
+        raise
+    return answers
+
+
+_send = Batched(_send_all, cost=1)
 
 
 def _probe() -> None:
