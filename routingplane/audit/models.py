@@ -5,29 +5,43 @@ from routingplane.audit.record import STATUSES
 from rules.engine.vocabulary import MAX_ID, SCENES
 from rules.runtime.fields import choices
 
+# How the random stand-in for an erased user begins.
+ERASED = "erased-"
+
+
+def _by_time(column: str, *, sparse: bool = False) -> models.Index:
+    """Serves a filtered list in its order, however rare or old the value. A `sparse` one leaves out the blanks."""
+    condition = ~Q(**{column: ""}) if sparse else None
+    return models.Index(fields=[column, "period_at"], name=f"result_by_{column}", condition=condition)
+
 
 class Result(models.Model):
     """One decision. The columns are for filtering and sums; `record` is the whole of it, as JSON.
 
-    Ids sort by time, so the primary key serves every range of dates.
+    Ids sort by `created_at`. Lists and sums go by `period_at`, as the ledger does.
     """
 
     id = models.CharField(primary_key=True, max_length=40)
     created_at = models.DateTimeField()
+    period_at = models.DateTimeField(help_text="When it was decided or, after a pause, resumed.")
     revision = models.PositiveIntegerField(default=0)
     status = models.CharField(max_length=10, choices=choices(STATUSES))
     code = models.CharField(max_length=40, blank=True)
+    budget = models.CharField(max_length=MAX_ID, blank=True, help_text="The one that had no room for it.")
     project = models.CharField(max_length=MAX_ID)
     user_id = models.CharField(max_length=MAX_ID, blank=True)
     scene = models.CharField(max_length=20, choices=choices(SCENES))
     agent = models.CharField(max_length=MAX_ID, blank=True)
     strategy = models.CharField(max_length=40, blank=True)
     rule = models.CharField(max_length=MAX_ID, blank=True)
+    outside = models.TextField(blank=True, help_text="JSON: the percent rules whose share its user was outside.")
     requested = models.CharField(max_length=MAX_ID, blank=True)
+    chosen = models.CharField(max_length=MAX_ID, blank=True)
     item = models.CharField("model", max_length=MAX_ID, blank=True, help_text="The one that served, else as chosen.")
     tier = models.CharField(max_length=10, blank=True)
     routed = models.BooleanField(default=False)
     in_trial = models.BooleanField(default=False)
+    trial_number = models.BigIntegerField(null=True)
     policy_version = models.PositiveIntegerField()
     action_result_id = models.CharField(max_length=MAX_ID, blank=True)
     action_result_version = models.PositiveIntegerField(default=0)
@@ -37,12 +51,18 @@ class Result(models.Model):
     credits = models.BigIntegerField(null=True)
     input_tokens = models.BigIntegerField(null=True)
     output_tokens = models.BigIntegerField(null=True)
+    cache_read_tokens = models.BigIntegerField(null=True)
+    cache_write_tokens = models.BigIntegerField(null=True)
+    cache_write_1h_tokens = models.BigIntegerField(null=True)
+    failed_attempts = models.PositiveSmallIntegerField(default=0)
     outcome = models.CharField(max_length=20, blank=True)
     latency_ms = models.PositiveIntegerField(null=True)
     record = models.TextField()
     # These are not in the record, and a new revision leaves them alone.
     score = models.FloatField(null=True)
     escalated_to = models.CharField(max_length=40, blank=True, db_default="")
+    cost_correction = models.BigIntegerField(null=True, help_text="The part of the cost that repricing added.")
+    credits_correction = models.BigIntegerField(null=True)
 
     class Meta:
         verbose_name = "decision"
@@ -51,6 +71,17 @@ class Result(models.Model):
                 fields=["action_result_id", "project", "action_result_version"],
                 condition=~Q(action_result_id="") & ~Q(status="rejected"),
                 name="one_decision_an_action",
+            ),
+        )
+        indexes = (
+            models.Index(fields=["period_at"], name="result_by_time"),
+            *(_by_time(column) for column in ("project", "scene", "strategy", "item", "status", "policy_version")),
+            *(_by_time(column, sparse=True) for column in ("user_id", "agent", "rule", "code")),
+            # The constraint's index finds every other action.
+            models.Index(
+                fields=["action_result_id"],
+                name="result_by_rejected_action",
+                condition=~Q(action_result_id="") & Q(status="rejected"),
             ),
         )
 
@@ -68,3 +99,70 @@ class Refused(models.Model):
 
     class Meta:
         verbose_name = "refused record"
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Change(models.Model):
+    """What one write to the results adds to the rollups. Writers only append here, so they never wait on each other."""
+
+    created_at = models.DateTimeField()
+    cells = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+
+class Rollup(models.Model):
+    """Sums over a day or an hour of UTC, and kept for good. Each `view` counts a decision at most once.
+
+    The columns by which a view does not group are blank. A blank `project` is the sum of all projects.
+    """
+
+    id = models.UUIDField(primary_key=True, help_text="A digest of the columns that it is grouped by.")
+    view = models.CharField(max_length=20)
+    starts = models.DateTimeField()
+    project = models.CharField(max_length=MAX_ID, blank=True)
+    scene = models.CharField(max_length=20, blank=True)
+    status = models.CharField(max_length=10, blank=True)
+    code = models.CharField(max_length=40, blank=True)
+    budget = models.CharField(max_length=MAX_ID, blank=True)
+    agent = models.CharField(max_length=MAX_ID, blank=True)
+    strategy = models.CharField(max_length=40, blank=True)
+    rule = models.CharField(max_length=MAX_ID, blank=True)
+    chosen = models.CharField(max_length=MAX_ID, blank=True)
+    item = models.CharField(max_length=MAX_ID, blank=True)
+    tier = models.CharField(max_length=10, blank=True)
+    routed = models.BooleanField()
+    escalation = models.BooleanField()
+    size = models.PositiveSmallIntegerField()
+
+    requests = models.BigIntegerField()
+    ran = models.BigIntegerField()
+    resumed = models.BigIntegerField()
+    trial_requests = models.BigIntegerField()
+    trial_starts = models.BigIntegerField()
+    escalated = models.BigIntegerField()
+    cost = models.BigIntegerField()
+    credits = models.BigIntegerField()
+    settled = models.BigIntegerField()
+    failed = models.BigIntegerField()
+    priced = models.BigIntegerField()
+    priced_cost = models.BigIntegerField()
+    input_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+    cache_read_tokens = models.BigIntegerField()
+    cache_write_tokens = models.BigIntegerField()
+    cache_write_1h_tokens = models.BigIntegerField()
+    timed = models.BigIntegerField()
+    latency_ms = models.BigIntegerField()
+    scored = models.BigIntegerField()
+    score = models.FloatField()
+    cost_squares = models.FloatField()
+    latency_squares = models.FloatField()
+    score_squares = models.FloatField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["view", "project", "starts"], name="rollup_by_view"),)

@@ -1,101 +1,52 @@
-"""Writes records to the results table. A later revision replaces an earlier one, so writing twice is harmless."""
+"""Writes records to the results table. A later revision replaces an earlier one, so writing twice is harmless.
+
+Every change to a row is noted for the rollups in the same transaction.
+"""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
+from msgspec.structs import astuple, replace
 
+from billing.models import Entry, Ticket
+from routingplane.audit.bulk import Insert
 from routingplane.audit.models import Result
-from routingplane.audit.record import Record, encode
-from rules.runtime import database
+from routingplane.audit.record import Record, decode
+from routingplane.audit.rows import COLUMNS, WITHOUT_RECORD, Row, row
+from routingplane.audit.tally import HOUR, Cell, Sums, note, tally
+from rules import snapshot
+from rules.engine.vocabulary import AUTO
 from trials import counter
 
-_COLUMNS = {
-    "id": "text",
-    "created_at": "timestamptz",
-    "revision": "int",
-    "status": "text",
-    "code": "text",
-    "project": "text",
-    "user_id": "text",
-    "scene": "text",
-    "agent": "text",
-    "strategy": "text",
-    "rule": "text",
-    "requested": "text",
-    "item": "text",
-    "tier": "text",
-    "routed": "bool",
-    "in_trial": "bool",
-    "policy_version": "int",
-    "action_result_id": "text",
-    "action_result_version": "int",
-    "parent": "text",
-    "estimate": "bigint",
-    "cost": "bigint",
-    "credits": "bigint",
-    "input_tokens": "bigint",
-    "output_tokens": "bigint",
-    "outcome": "text",
-    "latency_ms": "int",
-    "record": "text",
-}
-_INSERT = f"INSERT INTO audit_result ({', '.join(_COLUMNS)})"
-_UPSERT = f"""ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in list(_COLUMNS)[2:])}
-    WHERE audit_result.revision < excluded.revision"""
-# One JSON parameter costs a tenth of what adapting each value does.
-_POSTGRES = f"""{_INSERT} SELECT {", ".join(f"(r->>{n})::{kind}" for n, kind in enumerate(_COLUMNS.values()))}
-    FROM jsonb_array_elements(%s::jsonb) AS r {_UPSERT}"""
-_SQLITE = f"{_INSERT} VALUES ({', '.join(['%s'] * len(_COLUMNS))}) {_UPSERT}"
-_MAX_AMOUNT = 2**63 - 1
+_insert = Insert(Result, COLUMNS, "DO NOTHING")
+_replace = Insert(Result, COLUMNS, f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in COLUMNS[2:])}")
 
 
-def row(record: Record) -> list[Any]:
-    request, decision, settlement = record.request, record.decision, record.settlement
-    choice, call = record.choice, settlement.call if settlement else None
-    tokens = call.tokens if call else None
-    return [
-        record.id,
-        record.created_at,
-        record.revision,
-        record.status,
-        record.code or decision.code or "",
-        request.project,
-        request.user_id or "",
-        request.scene,
-        request.agent or "",
-        decision.strategy or "",
-        decision.rule.id if decision.rule else "",
-        decision.requested.item if decision.requested else "",
-        choice.item if choice else "",
-        choice.tier if choice else "",
-        decision.routed,
-        record.facts.in_trial,
-        record.policy_version,
-        request.action_result_id or "",
-        request.action_result_version or 0,
-        record.facts.escalation.parent if record.facts.escalation else "",
-        decision.estimate and min(decision.estimate, _MAX_AMOUNT),
-        record.booked,
-        settlement.credits if settlement else None,
-        tokens.input if tokens else None,
-        tokens.output if tokens else None,
-        call.outcome if call else "",
-        call.latency_ms if call else None,
-        encode(record).decode(),
-    ]
+def _locked(ids: Iterable[str], columns: tuple[str, ...] = WITHOUT_RECORD) -> dict[str, Row]:
+    """In order of id, so that two writers cannot deadlock."""
+    if not (ids := list(ids)):
+        return {}
+    found = Result.objects.filter(id__in=ids).order_by("id").select_for_update().values_list(*columns)
+    return {values[0]: Row(*values) for values in found}
 
 
 @transaction.atomic
 def write(records: Iterable[Record]) -> None:
     newest = {record.id: record for record in sorted(records, key=lambda record: (record.id, record.revision))}
     rows = [row(record) for record in newest.values()]
-    with connection.cursor() as cursor:
-        if database.is_postgres():
-            cursor.execute(_POSTGRES, [encode(rows).decode()])
-        else:
-            stamp = connection.ops.adapt_datetimefield_value
-            cursor.executemany(_SQLITE, [(each[0], stamp(each[1]), *each[2:]) for each in rows])
+    # A first revision replaces nothing, so it need not look.
+    earlier = _locked(each.id for each in rows if each.revision)
+    missing = [each for each in rows if each.id not in earlier]
+    inserted = _insert([astuple(each) for each in missing])
+    # Another writer got these in since the look.
+    earlier |= _locked(each.id for each in missing if each.revision and each.id not in inserted)
+    later = [each for each in rows if each.id in earlier and each.revision > earlier[each.id].revision]
+    for each in later:
+        each.inherit(earlier[each.id])
+    _replace([astuple(each) for each in later])
+    note(tally([*later, *(each for each in missing if each.id in inserted)], [earlier[each.id] for each in later]))
     counter.note(
         (record.request.user_id, record.trial_number, record.created_at)
         for record in newest.values()
@@ -103,7 +54,45 @@ def write(records: Iterable[Record]) -> None:
     )
 
 
+@transaction.atomic
 def annotate(record: Record, **columns: Any) -> None:
     """Set columns that are not part of the record, on a decision whose row may not have been written yet."""
     write([record])
+    before = _locked([record.id])[record.id]
     Result.objects.filter(id=record.id).update(**columns)
+    note(tally([replace(before, **columns)], [before]))
+
+
+@transaction.atomic
+def correct(entries: Iterable[Entry]) -> None:
+    """Add ledger corrections to their decisions and the rollups. Call once, in the transaction that books them."""
+    entries = list(entries)
+    ids = {entry.decision_id for entry in entries}
+    # Read before the results, since that is the way a record moves.
+    on_their_way = [decode(text) for text in Ticket.objects.filter(id__in=ids).values_list("record", flat=True)]
+    _locked(ids)
+    write(on_their_way)
+    before = _locked(ids, COLUMNS)
+    after = {decision_id: copy(each) for decision_id, each in before.items()}
+    for entry in entries:
+        if entry.decision_id in after:
+            after[entry.decision_id].correct(entry.cost, entry.credits)
+        else:
+            _correct_pruned(entry)
+    _replace([astuple(each) for each in after.values()])
+    note(tally(after.values(), before.values()))
+
+
+def _correct_pruned(entry: Entry) -> None:
+    """The ledger knows the project and the model, but no longer the scene, agent or rule."""
+    model = snapshot.live.get().items.get(entry.item)
+    cell = Cell(
+        int(entry.period_at.timestamp() // HOUR),
+        entry.project,
+        status="settled",
+        item=entry.item,
+        tier=model.tier if model else "",
+        routed=entry.billed_as == AUTO,
+        size=0 if model and model.category == "llm" else None,
+    )
+    note({cell: Sums(cost=entry.cost or 0, priced_cost=entry.cost or 0, credits=entry.credits or 0)})

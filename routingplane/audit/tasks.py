@@ -1,7 +1,9 @@
 from django.utils import timezone
 
-from routingplane.audit import observed, writer
+from routingplane.audit import observed, retention, rollups, writer
 from rules.runtime.jobs import job
+
+TURN_SECONDS = 2
 
 
 @job(every=0.25)
@@ -12,3 +14,13 @@ def write_results() -> None:
 @job(every=3, slow=True)
 def observe_traffic() -> None:
     observed.measure(timezone.now())
+
+
+@job(every=3, slow=True)
+def fold_rollups() -> None:
+    rollups.fold(TURN_SECONDS, wait=False)
+
+
+@job(every=10, slow=True)
+def prune_results() -> None:
+    retention.prune(timezone.now(), seconds=TURN_SECONDS)

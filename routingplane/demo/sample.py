@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from billing import balances, projects
 from billing.projects import BudgetTerms, ProjectTerms
+from routingplane.audit import rollups
 from routingplane.demo.traffic import send_day
 from routingplane.pipeline.routing import RouteRequest, route
 from rules import draft, publish, snapshot
@@ -43,6 +44,7 @@ def install(provider_url: str) -> None:
         with transaction.atomic():
             send_day(day, starts, min(starts + timedelta(1), now - timedelta(minutes=1)), snapshot.live.get())
     _pause_some_work(now)
+    rollups.fold()
 
 
 def move_provider(provider_url: str) -> None:

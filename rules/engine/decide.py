@@ -102,6 +102,7 @@ class _Run(Picker):
         self.trace = trace
         self.passed_over: set[Model] = set()
         self.shadows: list[Shadowed] = []
+        self.outside: list[str] = []
 
     def decide(self) -> Decision:
         policy, request = self.policy, self.request
@@ -140,6 +141,7 @@ class _Run(Picker):
         pick = self._by_rule(tier) or self._by_fallback(tier)
         decision = self._answer(pick, "Auto found no model that fits this request")
         decision.requested, decision.routed, decision.shadows = self.policy.auto.requested, bool(pick), self.shadows
+        decision.outside = self.outside
         return decision
 
     def _by_rule(self, tier: str | None) -> Pick | None:
@@ -148,6 +150,9 @@ class _Run(Picker):
         for rule in book.rules if trace else book.candidates(subject):
             matched = all_hold(rule.tests, subject) and rule.rule.enabled
             pick = self.by_target(rule) if matched else None
+            elsewhere = rule.has_share and not matched and subject.user and all_hold(rule.other_tests, subject)
+            if elsewhere and self.by_target(rule):
+                self.outside.append(rule.rule.id)
             if trace:
                 trace.rules.append(self._tried(rule, subject, matched, pick))
             if pick and rule.rule.shadow:

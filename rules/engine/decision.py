@@ -48,6 +48,8 @@ class Decision(msgspec.Struct, omit_defaults=True):
     max_output_tokens: int | None = None
     escalate: bool = False
     shadows: list[Shadowed] = []
+    # The percent rules that would have served it, had the user been in their share.
+    outside: list[str] = []
 
 
 class TriedCondition(msgspec.Struct):

@@ -1,0 +1,49 @@
+"""Inserts many rows at once, without the ORM's cost for each value."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from django.db import connection
+from django.db.models import Model
+
+from rules.runtime import database
+
+_POSTGRES_TYPES = {
+    "BooleanField": "bool",
+    "CharField": "text",
+    "DateTimeField": "timestamptz",
+    "FloatField": "float8",
+    "TextField": "text",
+    "UUIDField": "uuid",
+}
+_encode = msgspec.json.Encoder().encode
+
+
+class Insert:
+    """`on_conflict` is the action for an id that is taken. The first column is the id."""
+
+    def __init__(self, model: type[Model], columns: Sequence[str], on_conflict: str) -> None:
+        kinds = [_POSTGRES_TYPES.get(model._meta.get_field(name).get_internal_type(), "bigint") for name in columns]
+        head = f"INSERT INTO {model._meta.db_table} ({', '.join(columns)})"
+        tail = f"ON CONFLICT (id) {on_conflict}"
+        # One JSON parameter costs a tenth of what adapting each value does.
+        values = ", ".join(f"(r->>{n})::{kind}" for n, kind in enumerate(kinds))
+        self._postgres = f"{head} SELECT {values} FROM jsonb_array_elements(%s::jsonb) AS r {tail} RETURNING id::text"
+        self._sqlite = f"{head} VALUES ({', '.join(['%s'] * len(columns))}) {tail}"
+
+    def __call__(self, rows: Sequence[Sequence[Any]]) -> set[str]:
+        """The ids of the rows that were written."""
+        if not rows:
+            return set()
+        with connection.cursor() as cursor:
+            if database.is_postgres():
+                cursor.execute(self._postgres, [_encode(rows).decode()])
+                return {written for (written,) in cursor.fetchall()}
+            stamp, written = connection.ops.adapt_datetimefield_value, set()
+            for each in rows:
+                cursor.execute(self._sqlite, [stamp(value) if type(value) is datetime else value for value in each])
+                if cursor.rowcount:
+                    written.add(each[0])
+            return written

@@ -1,0 +1,147 @@
+"""Finds results by filter and search, newest first, with no offsets and no counts."""
+
+import heapq
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby, islice
+from typing import Any
+
+from django import forms
+from django.db.models import Q, QuerySet
+
+from routingplane.audit.models import Result
+from routingplane.audit.record import STATUSES, encode
+from routingplane.audit.rows import WITHOUT_RECORD, Row
+from rules.engine.vocabulary import CATEGORIES, MAX_COUNT, MAX_ID, SCENES, TIERS
+
+STRATEGIES = {
+    "rule_based": "Rule",
+    "tier_label": "Tier",
+    "cheapest_fit": "Cheapest fit",
+    "direct": "Asked by name",
+    "scene_default": "Scene default",
+    "escalation": "Escalation",
+    "tool_based": "Fallback: by tools",
+    "fallback_random_selection": "Fallback: random list",
+    "fallback_built_in_priority": "Fallback: priority list",
+    "fallback_first_available": "Fallback: first available",
+}
+_PRICED = Q(status="settled", cost__isnull=False) & ~Q(scene__in=CATEGORIES)
+# Each is what one of the dashboard's figures counts.
+KINDS = {
+    "auto": ("Routed by Auto", Q(routed=True)),
+    "fallback": ("Served by a fallback", Q(strategy__in=[name for name in STRATEGIES if name.startswith("fallback")])),
+    "trial": ("In trial", Q(in_trial=True)),
+    "trial_start": ("First of a trial", Q(in_trial=True, trial_number=1)),
+    "stopped": ("Paused or rejected", Q(status__in=["paused", "rejected"])),
+    "failed": ("With a failed try", Q(status="settled") & (~Q(outcome="ok") | Q(failed_attempts__gt=0))),
+    "scored": ("Scored", Q(score__isnull=False)),
+    "escalated": ("Escalated", ~Q(escalated_to="")),
+    "priced": ("Priced language calls", _PRICED),
+    "priced_no_agent": ("Priced language calls with no agent", _PRICED & Q(agent="")),
+}
+_SPARSE = ("user_id", "agent", "rule", "code")
+_EXACT = (*_SPARSE, "project", "scene", "strategy", "item", "status", "policy_version", "tier", "chosen", "budget")
+_BATCH = 2000
+
+Cursor = tuple[datetime, str]
+
+
+def _choice(labels: dict[str, str], label: str | None = None) -> forms.ChoiceField:
+    return forms.ChoiceField(choices=[("", "Any"), *labels.items()], required=False, label=label)
+
+
+def _text(label: str | None = None) -> forms.CharField:
+    # Ids are other systems' own, and may begin or end with a space.
+    return forms.CharField(max_length=MAX_ID, required=False, strip=False, label=label)
+
+
+class Instant(forms.DateTimeField):
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+
+    def to_python(self, value: Any) -> datetime | None:
+        try:
+            moment = super().to_python(value)
+            return moment and moment.astimezone(UTC)
+        except OverflowError:
+            raise forms.ValidationError(self.error_messages["invalid"]) from None
+
+
+class Filters(forms.Form):
+    """Shared by the admin's table and the export command."""
+
+    q = forms.CharField(max_length=MAX_ID, required=False, label="Decision, user or action id")
+    since = Instant(required=False, label="From (UTC)")
+    until = Instant(required=False, label="Before (UTC)")
+    project = _text()
+    user_id = _text("User")
+    scene = _choice({name: name for name in SCENES})
+    agent = _text()
+    strategy = _choice(STRATEGIES)
+    rule = _text()
+    item = _text("Model")
+    status = _choice({name: name.capitalize() for name in STATUSES})
+    policy_version = forms.IntegerField(min_value=0, max_value=MAX_COUNT, required=False, label="Version")
+    only = _choice({name: label for name, (label, _) in KINDS.items()})
+    tier = _choice({name: name for name in TIERS})
+    code = _text("Rejection code")
+    budget = _text("Stopped by budget")
+    chosen = _text("First choice")
+    outside = _text("Outside the share of rule")
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and until <= since:
+            self.add_error("until", "This has to be later than the start.")
+
+    def sources(self) -> list[QuerySet[Result]]:
+        """Together they hold the matches. Each can use an index, which their union in one query could not."""
+        wanted = {name: value for name, value in self.cleaned_data.items() if value not in (None, "")}
+        rows = Result.objects.filter(**{name: wanted[name] for name in _EXACT if name in wanted})
+        for name in _SPARSE:
+            # SQLite uses a partial index only where the query repeats its condition.
+            rows = rows.exclude(**{name: ""}) if name in wanted else rows
+        for name, lookup in (("since", "period_at__gte"), ("until", "period_at__lt")):
+            rows = rows.filter(**{lookup: wanted[name]}) if name in wanted else rows
+        if "only" in wanted:
+            rows = rows.filter(KINDS[wanted["only"]][1])
+        if "outside" in wanted:
+            rows = rows.filter(outside__contains=encode(wanted["outside"]).decode())
+        if not (text := wanted.get("q")):
+            return [rows]
+        actions = rows.filter(action_result_id=text).exclude(action_result_id="")
+        users = rows.filter(user_id=text).exclude(user_id="")
+        return [rows.filter(id=text), users, actions.exclude(status="rejected"), actions.filter(status="rejected")]
+
+
+def position(row: Row) -> Cursor:
+    return row.period_at, row.id
+
+
+def page(
+    sources: list[QuerySet[Result]],
+    size: int,
+    cursor: Cursor | None = None,
+    *,
+    newer: bool = False,
+    columns: tuple[str, ...] = WITHOUT_RECORD,
+) -> list[Row]:
+    """Up to `size` rows beyond the cursor, the nearest first: older ones, unless `newer`."""
+    found = []
+    for rows in sources:
+        if cursor and newer:
+            rows = rows.filter(period_at__gte=cursor[0]).exclude(period_at=cursor[0], id__lte=cursor[1])
+        elif cursor:
+            rows = rows.filter(period_at__lte=cursor[0]).exclude(period_at=cursor[0], id__gte=cursor[1])
+        ordered = rows.order_by("period_at", "id") if newer else rows.order_by("-period_at", "-id")
+        found.append([Row(*values) for values in ordered.values_list(*columns)[:size]])
+    merged = heapq.merge(*found, key=position, reverse=not newer)
+    return list(islice((next(same) for _, same in groupby(merged, position)), size))
+
+
+def every(sources: list[QuerySet[Result]], columns: tuple[str, ...] = WITHOUT_RECORD) -> Iterator[Row]:
+    """Oldest first, a page at a time: a slow reader holds no transaction open, and memory stays flat."""
+    cursor = None
+    while rows := page(sources, _BATCH, cursor, newer=True, columns=columns):
+        yield from rows
+        cursor = position(rows[-1])
