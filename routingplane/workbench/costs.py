@@ -28,8 +28,9 @@ class Costs(msgspec.Struct):
             self.unpriced += 1
         elif settlement and tokens:
             served = settlement.call.outcome == "ok"
-            self.before += rounded(old.charge(tokens, served=served))
-            self.after += rounded(new.charge(tokens, served=served))
+            cost = rounded(old.charge(tokens, served=served))
+            self.before += cost
+            self.after += cost if new.rates == old.rates else rounded(new.charge(tokens, served=served))
             self.settled += 1
         else:
             self.before += before[1] or 0

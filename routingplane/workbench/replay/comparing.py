@@ -29,11 +29,11 @@ def replay(
     now: datetime | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Impact:
-    """`document` is checked. `progress` is told how many requests are done, after each page of them."""
+    """`document` is checked. `progress` is told how many requests are done, as it goes."""
     baseline = baseline or snapshot.live.fresh()
     comparison = _Comparison(baseline, Policy(document, baseline.environment), Impact(baseline.version, days, limit))
-    for page in traffic.pages(traffic.recent(days, limit, now)):
-        comparison.add(page)
+    for batch in traffic.recent(days, limit, now).batches():
+        comparison.add(batch)
         if progress:
             progress(comparison.impact.total)
     return comparison.finish()
@@ -51,15 +51,12 @@ class _Comparison:
         self.moves: dict[tuple[str | None, str | None, str | None], Move] = {}
         self.gaps: dict[str, Gap] = {}
 
-    def add(self, page: list[Record]) -> None:
+    def add(self, batch: list[Record]) -> None:
         impact = self.impact
-        impact.total += len(page)
-        impact.newest, impact.oldest = impact.newest or page[0].created_at, page[-1].created_at
-        for record, outcome in zip(page, self._outcomes(page), strict=True):
-            if isinstance(outcome, str):
-                self.gaps.setdefault(outcome, Gap(outcome, record.id)).count += 1
-            else:
-                self._count(record, *outcome)
+        impact.total += len(batch)
+        impact.newest, impact.oldest = impact.newest or batch[0].created_at, batch[-1].created_at
+        for record, outcome in zip(batch, self._outcomes(batch), strict=True):
+            self._count(record, outcome)
 
     def finish(self) -> Impact:
         impact = self.impact
@@ -69,52 +66,52 @@ class _Comparison:
             impact.costs.include(move.costs)
         return impact
 
-    def _outcomes(self, records: list[Record]) -> list[Outcome]:
-        moved = self._moved_parents(records)
-        return [
-            PARENT_CHANGES
-            if (escalation := record.facts.escalation) and escalation.parent in moved
-            else self._both(record)
-            for record in records
-        ]
-
-    def _moved_parents(self, records: list[Record]) -> set[str]:
-        if not (ids := [record.facts.escalation.parent for record in records if record.facts.escalation]):
-            return set()
-        parents = [decode(text) for text in Result.objects.filter(id__in=ids).values_list("record", flat=True)]
-        return {
-            parent.id
-            for parent, outcome in zip(parents, self._outcomes(parents), strict=True)
-            if isinstance(outcome, str) or _item(outcome[0], parent) != _item(outcome[1], parent)
-        }
-
     def _both(self, record: Record) -> Outcome:
         if isinstance(after := self.candidate.again(record), str):
             return after
         # An older version's decision is made again too, or every change since would be laid at the candidate's door.
-        current = record.policy_version == self.impact.baseline and not record.decided_version
-        before = record.decision if current else self.baseline.again(record)
+        if record.policy_version == self.impact.baseline and not record.decided_version:
+            return record.decision, after
+        before = self.baseline.again(record)
         return before if isinstance(before, str) else (before, after)
 
-    def _count(self, record: Record, before: Decision, after: Decision) -> None:
-        impact, old, new = self.impact, _item(before, record), _item(after, record)
-        costs = impact.costs
+    def _outcomes(self, records: list[Record]) -> list[Outcome]:
+        """An escalation is known only where the decisions that led to it stay as they are."""
+        outcomes = [self._both(record) for record in records]
+        if not (escalated := {n: each.parent for n, record in enumerate(records) if (each := record.facts.escalation)}):
+            return outcomes
+        texts = Result.objects.filter(id__in=escalated.values()).values_list("record", flat=True)
+        parents = [decode(text) for text in texts]
+        moved = {
+            parent.id
+            for parent, outcome in zip(parents, self._outcomes(parents), strict=True)
+            if isinstance(outcome, str) or _item(outcome[0], parent) != _item(outcome[1], parent)
+        }
+        return [PARENT_CHANGES if escalated.get(n) in moved else each for n, each in enumerate(outcomes)]
+
+    def _count(self, record: Record, outcome: Outcome) -> None:
+        if isinstance(outcome, str):
+            self.gaps.setdefault(outcome, Gap(outcome, record.id)).count += 1
+            return
+        impact, (before, after) = self.impact, outcome
+        old, new, costs = _item(before, record), _item(after, record), impact.costs
         if old != new:
-            code = None if old and new else (before if new else after).code or "unpriced_model"
-            if not (move := self.moves.get((old, new, code))):
-                why = f"{after.why}, but has no price, under a budget" if after.selected and not new else after.why
-                example = Example(
-                    record.id, record.created_at, str(record.request.scene), record.project, old, new, why
-                )
-                move = self.moves[old, new, code] = Move(old, new, code, example)
+            move = self._move(record, before, after, old, new)
             move.count += 1
             costs = move.costs
-        elif old and before.selected != after.selected and before.selected and after.selected:
+        elif old and before.selected and after.selected:
             impact.other_params += before.selected.params != after.selected.params
-        if old and old == new and (before.rule and before.rule.id) != (after.rule and after.rule.id):
-            impact.other_rule += 1
+            impact.other_rule += (before.rule and before.rule.id) != (after.rule and after.rule.id)
         if record.blocked:
             impact.blocked += 1
         if old and new:
             was, now = self.baseline.policy.items[old], self.candidate.policy.items[new]
             costs.add(record, (was, before.estimate), (now, after.estimate))
+
+    def _move(self, record: Record, before: Decision, after: Decision, old: str | None, new: str | None) -> Move:
+        code = None if old and new else (before if new else after).code or "unpriced_model"
+        if not (move := self.moves.get((old, new, code))):
+            why = f"{after.why}, but it has no price, under a budget" if after.selected and not new else after.why
+            example = Example(record.id, record.created_at, str(record.request.scene), record.project, old, new, why)
+            move = self.moves[old, new, code] = Move(old, new, code, example)
+        return move

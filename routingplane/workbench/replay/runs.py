@@ -26,7 +26,7 @@ def start(document: Document, author: str, title: str, *, days: int = DAYS, limi
     """Replay a checked document, and give the address of the page that shows the result."""
     now, baseline = timezone.now(), snapshot.live.fresh().version
     terms = {"digest": publish.digest(document), "baseline": baseline, "days": days, "limit": limit}
-    terms |= {"title": title[:300], "total": traffic.recent(days, limit, now).count()}
+    terms |= {"title": title[:300], "total": traffic.recent(days, limit, now).results().count()}
     # A page that shows an impact asks for one each time it is opened.
     found = Replay.objects.filter(**terms, failed=False, created_at__gt=now - REUSED_FOR).only("id").first()
     if not found:

@@ -5,6 +5,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
 from rules import snapshot
+from rules.admin.previewing import document_with
 from rules.errors import Invalid
 from rules.runtime.pages import page, render_page
 
@@ -21,8 +22,6 @@ def preview_rule(request: HttpRequest) -> HttpResponse:
     """The rule form posts itself here, unsaved."""
     if request.method != "POST":
         return redirect("admin:rules_rule_changelist")
-    from rules.admin.previewing import document_with
-
     try:
         document = document_with(request.POST)
     except Invalid as error:

@@ -73,8 +73,12 @@ def report(days: int, limit: int = LIMIT) -> list[Shadow]:
         then = snapshot.at(version).rules
         return {name: each for name, each in shadows.items() if name in then and _same(then[name].rule, each.rule)}
 
-    auto = traffic.recent(days, limit).filter(requested=AUTO, parent="")
-    groups = auto.values_list("policy_version", "scene").annotate(Count("id"), Min("created_at"))
+    span = traffic.recent(days, limit)
+    groups = (
+        span.results(requested=AUTO, parent="")
+        .values_list("policy_version", "scene")
+        .annotate(Count("id"), Min("created_at"))
+    )
     for version, scene, count, first in groups.order_by("policy_version"):
         for shadow in unchanged(version).values():
             if shadow.rule.scene in (scene, None):
@@ -82,8 +86,8 @@ def report(days: int, limit: int = LIMIT) -> list[Shadow]:
                 shadow.since = min(shadow.since or first, first)
 
     version_at = lru_cache(4)(snapshot.at)
-    for page in traffic.pages(auto.filter(record__contains='"shadows":')):
-        for record in page:
+    for batch in span.batches(requested=AUTO, record__contains='"shadows":'):
+        for record in batch:
             version = record.decided_version or record.policy_version
             for noted in record.decision.shadows:
                 if shadow := unchanged(version).get(noted.rule):
