@@ -1,5 +1,7 @@
 """The engine's entry points. The same policy, request and facts always give the same decision."""
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from rules.engine import draws
@@ -22,9 +24,10 @@ from rules.engine.picks import Pick, Picker
 from rules.engine.policy import Policy
 from rules.engine.request import Facts, Preferences, Request
 from rules.engine.rulebook import CompiledRule
+from rules.engine.shelf import WANTED
 from rules.engine.vocabulary import AUTO, ROUTED_SCENES, TIER_NAMES
 
-MAX_FALLBACKS = 3
+MAX_FALLBACKS = WANTED - 1
 _NO_AGENT = Agent()
 _NO_PREFERENCES = Preferences()
 
@@ -194,10 +197,11 @@ class _Run(Picker):
             why = f"no rule applied, and {fits[0].id} is the first fit of the priority list"
             return self._level(strategy, Pick(fits[0], strategy, why, fits))
         strategy = "fallback_first_available"
-        if not (fits := self.fit.among(policy.models)):
+        if not (first := next(self.fit.each(policy.models), None)):
             return self._level(strategy, None)
-        why = f"no rule or fallback list applied, and {fits[0].id} is the first model that fits"
-        return self._level(strategy, Pick(fits[0], strategy, why, [m for m in fits if m.rank == fits[0].rank]))
+        why = f"no rule or fallback list applied, and {first.id} is the first model that fits"
+        peers = list(islice(self.fit.each(policy.by_rank[first.rank]), WANTED))
+        return self._level(strategy, Pick(first, strategy, why, peers))
 
     def _plain_fits(self, strategy: str, models: list[Model]) -> list[Model]:
         fits = self.fit.among(models, reasoning=False)

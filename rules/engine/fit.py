@@ -1,5 +1,7 @@
 """Fit: the hard filter that comes before any price or rule."""
 
+from collections.abc import Iterator
+
 from rules.engine.decision import Choice, Requested
 from rules.engine.document import Item
 from rules.engine.pricing import Tariff, rounded
@@ -92,8 +94,11 @@ class Fit:
 
     def among(self, models: list[Model], reasoning: bool = True) -> list[Model]:
         """Those that fit. With `reasoning` off, reasoning models are passed over unless the request needs one."""
+        return list(self.each(models, reasoning))
+
+    def each(self, models: list[Model], reasoning: bool = True) -> Iterator[Model]:
         reasoning = reasoning or self.needs_reasoning
-        return [model for model in models if (reasoning or not model.reasons) and not self.misfit(model)]
+        return (model for model in models if (reasoning or not model.reasons) and not self.misfit(model))
 
     def output_for(self, model: Model) -> int:
         if self.asked_output is not None:

@@ -33,15 +33,16 @@ class Picker:
         for name, whose in ((own, "the user's"), (policy.tiers.get(tier), "the policy's")):
             model = policy.items.get(name or "")
             if model and model is not policy.auto and fit.among([model], reasoning):
-                peers = fit.by_price(fit.among(policy.by_rank[model.rank], reasoning))
+                peers = policy.shelves[model.rank].cheapest(fit, reasoning)
                 return Pick(model, "tier_label", f"{model.id} is {whose} model for the {tier} tier", peers)
-        if fits := fit.by_price(fit.among(policy.from_rank[RANK[tier]], reasoning)):
+        if fits := policy.shelves_from[RANK[tier]].cheapest(fit, reasoning):
             model = fits[0]
             how = "the cheapest fit" if model.price else "the first fit, none having a price,"
-            peers = [each for each in fits if each.rank == model.rank]
+            mixed = any(each.rank != model.rank for each in fits)
+            peers = policy.shelves[model.rank].cheapest(fit, reasoning) if mixed else fits
             return Pick(model, "cheapest_fit", f"{model.id} is {how} at or above the {tier} tier", peers)
         for rank in reversed(range(RANK[tier])):
-            if fits := fit.by_price(fit.among(policy.by_rank[rank], reasoning)):
+            if fits := policy.shelves[rank].cheapest(fit, reasoning):
                 why = f"nothing fits at the {tier} tier, so it was downgraded to {fits[0].id} ({fits[0].tier})"
                 return Pick(fits[0], "cheapest_fit", why, fits, downgraded=True)
         return None
@@ -60,7 +61,10 @@ class Picker:
         target = rule.target
         if rule.kind == "tier":
             return self._tier_target(rule)
-        fits = self.fit.among(rule.models, target.allow_reasoning)
+        if rule.kind == "cheapest" and target.cheapest is True:
+            fits = self.policy.shelves_from[0].cheapest(self.fit, target.allow_reasoning)
+        else:
+            fits = self.fit.among(rule.models, target.allow_reasoning)
         why = ""
         match rule.kind:
             case "models" | "weights" if len(fits) > 1:

@@ -8,6 +8,7 @@ from rules.engine.fit import Model
 from rules.engine.patterns import Patterns
 from rules.engine.request import Request
 from rules.engine.rulebook import CompiledRule, Rulebook
+from rules.engine.shelf import Shelf
 from rules.engine.vocabulary import AUTO, ROUTED_SCENES, TIERS
 
 
@@ -23,7 +24,8 @@ class Policy:
         self.auto = self.items[AUTO]
         self.models = [model for model in self.items.values() if model is not self.auto]
         self.by_rank = [[model for model in self.models if model.tier == tier] for tier in TIERS]
-        self.from_rank = [[model for model in self.models if model.rank >= rank] for rank in range(len(TIERS))]
+        self.shelves = [Shelf(models) for models in self.by_rank]
+        self.shelves_from = [Shelf([each for each in self.models if each.rank >= rank]) for rank in range(len(TIERS))]
         self.by_name: dict[str, list[Model]] = {}
         for model in self.models:
             self.by_name.setdefault(model.name, []).append(model)

@@ -79,6 +79,11 @@ class Tariff:
                 return level
         return self._base
 
+    def floor(self) -> tuple[int, int]:
+        """The lowest input and output rates, of any band."""
+        levels = [self._base, *self._bands]
+        return min(level.input for level in levels), min(level.output for level in levels)
+
     def estimate(self, input_tokens: int, output_tokens: int) -> int:
         """In exact units, for a call with no cache."""
         level = self._level(input_tokens) if self._bands else self._base
