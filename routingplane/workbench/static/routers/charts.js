@@ -7,9 +7,11 @@ window.addEventListener("load", () => {
   const percentTicks = { callback: (value) => `${value}%` };
 
   // Colours are functions so that a redraw follows a change of theme.
-  const line = (label, data, tone, more) => ({
-    label, data, borderColor: () => colour(tone), backgroundColor: () => colour(tone), borderWidth: 2, pointRadius: 0, ...more,
-  });
+  const line = (label, data, tone, more) => {
+    const paint = () => colour(tone);
+    const colours = { borderColor: paint, backgroundColor: paint, hoverBorderColor: paint, hoverBackgroundColor: paint };
+    return { label, data, borderWidth: 2, pointRadius: 0, ...colours, ...more };
+  };
   const axis = (text, ticks, more) => ({
     title: { display: Boolean(text), text, color: () => colour("muted") },
     ticks: { color: () => colour("muted"), ...ticks },
