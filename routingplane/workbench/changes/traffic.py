@@ -1,13 +1,11 @@
-"""Lint that reads recent traffic: rules that nothing hits, and scenes that no rule serves."""
+"""Lint that reads recent traffic: rules that nothing hits, and scenes that the rules do not serve."""
 
 from collections import Counter
 from datetime import datetime, timedelta
 
-from django.db.models import Count
 from django.utils import timezone
 
-from routingplane.audit.models import Result
-from routingplane.audit.record import id_at
+from routingplane.audit.figures import Scope, last_days, rule_hits, sums_by
 from rules import snapshot
 from rules.engine.document import Rule
 from rules.engine.policy import Policy
@@ -18,46 +16,47 @@ from rules.models import Version
 WEEK, DAY = timedelta(days=7), timedelta(days=1)
 FEWEST_DECISIONS = 20
 FALLING_SHARE = 0.25
-
-# Auto's decisions, by scene, strategy and rule.
-Traffic = list[tuple[str, str, str, int]]
+_COUNTS = ("requests",)
 
 
 def traffic_findings(policy: Policy, now: datetime | None = None) -> list[Finding]:
     now = now or timezone.now()
-    return [*_idle_rules(policy, now), *_falling_scenes(_traffic(now - DAY))]
+    return [*_idle_rules(policy, now), *_falling_scenes(Scope(now - DAY, now + DAY))]
 
 
-def _traffic(since: datetime) -> Traffic:
-    rows = Result.objects.filter(id__gte=id_at(since), routed=True).values_list("scene", "strategy", "rule")
-    return list(rows.annotate(Count("id")).order_by())
+def _auto_requests(view: str, scope: Scope) -> Counter[str]:
+    found = sums_by(view, scope, "scene", "routed", only=_COUNTS)
+    return Counter({scene: sums.requests for (scene, routed), sums in found.items() if routed})
 
 
 def _idle_rules(policy: Policy, now: datetime) -> list[Finding]:
-    """A rule that is new, or was changed so that it may match more, has not had its week yet."""
+    """A rule that is new, or was changed, has not had its week yet."""
     if not (earlier := Version.objects.filter(created_at__lte=now - WEEK).first()):
         return []
-    before = {rule.id: _reach(rule) for rule in snapshot.document_of(earlier).rules}
-    traffic = _traffic(now - WEEK)
-    hit = {rule for _, _, rule, _ in traffic}
-    totals = _by_scene(traffic)
+    before = {rule.id: _behaviour(rule) for rule in snapshot.document_of(earlier).rules}
+    # Seven whole days, and today so far.
+    week = last_days(8, now)
+    hits, totals = rule_hits(week), _auto_requests("model", week)
     findings = []
     for rule in policy.document.rules:
         seen = totals[rule.scene] if rule.scene else totals.total()
-        starts = rule.condition and rule.condition.active_from
-        waited = before.get(rule.id) == _reach(rule) and not (starts and datetime.fromisoformat(starts) > now - WEEK)
-        if rule.enabled and not rule.shadow and waited and rule.id not in hit and seen >= FEWEST_DECISIONS:
+        starts = rule.condition.active_from if rule.condition else None
+        starts_late = starts is not None and datetime.fromisoformat(starts) > now - WEEK
+        had_its_week = before.get(rule.id) == _behaviour(rule) and not starts_late
+        if rule.enabled and not rule.shadow and had_its_week and not hits[rule.id] and seen >= FEWEST_DECISIONS:
             findings.append(Finding("no_hits", f"No hits in the last week, out of {seen:,} Auto requests.", rule.id))
     return findings
 
 
-def _reach(rule: Rule) -> tuple[object, ...]:
+def _behaviour(rule: Rule) -> tuple[object, ...]:
     return rule.enabled, rule.shadow, rule.scene, rule.priority, rule.condition, rule.target
 
 
-def _falling_scenes(traffic: Traffic) -> list[Finding]:
-    totals = _by_scene(traffic)
-    fallen = _by_scene([row for row in traffic if row[1].startswith("fallback_")])
+def _falling_scenes(scope: Scope) -> list[Finding]:
+    totals = _auto_requests("model_hourly", scope)
+    fallen: Counter[str] = Counter()
+    for (scene, strategy), sums in sums_by("strategy_hourly", scope, "scene", "strategy", only=_COUNTS).items():
+        fallen[scene] += sums.requests if strategy.startswith("fallback_") else 0
     return [
         Finding(
             "falling_through",
@@ -67,10 +66,3 @@ def _falling_scenes(traffic: Traffic) -> list[Finding]:
         for scene in ROUTED_SCENES
         if totals[scene] >= FEWEST_DECISIONS and fallen[scene] >= FALLING_SHARE * totals[scene]
     ]
-
-
-def _by_scene(traffic: Traffic) -> Counter[str]:
-    totals: Counter[str] = Counter()
-    for scene, _, _, count in traffic:
-        totals[scene] += count
-    return totals

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
+from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from routingplane.workbench.changes import showing
 from rules import draft, publish, review, snapshot
@@ -25,7 +26,7 @@ class UploadForm(forms.Form):
     file = forms.FileField(
         label="Policy file",
         help_text="YAML or JSON. Nothing changes until you have seen the difference and confirmed it.",
-        widget=forms.FileInput({"accept": ".yaml,.yml,.json"}),
+        widget=UnfoldAdminFileFieldWidget({"accept": ".yaml,.yml,.json"}),
     )
 
 
