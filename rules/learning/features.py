@@ -8,6 +8,7 @@ import re
 import string
 from math import log1p
 from typing import NamedTuple
+from unicodedata import normalize
 from zlib import crc32
 
 # An instruction stands before or after the material that it is about, so both ends are read.
@@ -44,7 +45,9 @@ class Features(NamedTuple):
 
 def read_features(prompt: str) -> Features:
     """Terms are checksums of words and of neighbouring pairs, so that a router holds no text."""
-    text, length = _excerpt(prompt)
+    excerpt, unread = _excerpt(prompt)
+    # Only the excerpt is normalised: on a run of combining marks, that takes quadratic time.
+    text = normalize("NFC", excerpt)
     plain = text.encode("ascii", "ignore")
     if len(plain) < len(text) and _FOREIGN_LETTER.search(text):
         words = list(map(str.encode, _WORD.findall(text.lower())))
@@ -56,7 +59,7 @@ def read_features(prompt: str) -> Features:
     distinct, numbers = set(words), _NUMBER.findall(plain)
     options = _OPTION.findall(plain)
     counts = [
-        length,
+        len(text) + unread,
         len(words),
         len(text) - sum(map(len, options)),
         len(numbers),
@@ -80,12 +83,14 @@ def read_features(prompt: str) -> Features:
 
 
 def _excerpt(prompt: str) -> tuple[str, int]:
-    """The part that is read, and the whole length. Line endings and outer spaces make no difference to either."""
+    """The part that is read, and how much longer the whole is. Line endings and outer spaces do not count."""
     if len(prompt) > 8 * (HEAD + TAIL):
         head, tail = (_tidy(part) for part in (prompt[: 4 * HEAD], prompt[-4 * TAIL :]))
-        return f"{head.lstrip()[:HEAD]}\n{tail.rstrip()[-TAIL:]}", len(prompt)
+        excerpt = f"{head.lstrip()[:HEAD]}\n{tail.rstrip()[-TAIL:]}"
+        return excerpt, len(prompt) - len(excerpt)
     text = _tidy(prompt).strip()
-    return text if len(text) <= HEAD + TAIL else f"{text[:HEAD]}\n{text[-TAIL:]}", len(text)
+    excerpt = text if len(text) <= HEAD + TAIL else f"{text[:HEAD]}\n{text[-TAIL:]}"
+    return excerpt, len(text) - len(excerpt)
 
 
 def _tidy(text: str) -> str:

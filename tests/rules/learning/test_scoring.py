@@ -48,6 +48,10 @@ def test_line_endings_and_outer_spaces_change_nothing():
     assert read_features(f" {PROMPT}\n".replace("\n", "\r\n").replace(" ", "\xa0")) == read_features(PROMPT)
 
 
+def test_an_accent_reads_the_same_composed_or_not():
+    assert read_features("Cafe\u0301 noir") == read_features("Caf\xe9 noir")
+
+
 @pytest.mark.parametrize("padding", [400, 400_000])
 def test_only_the_ends_of_a_long_prompt_are_read(padding):
     terms = read_features(f"start {'pad ' * padding} middle {'pad ' * padding} end").terms
