@@ -51,7 +51,8 @@ def report(record: Record, given: Report, now: datetime | None = None) -> Record
     attempts = [_call(record, each, f"attempts[{n}].") for n, each in enumerate(given.attempts)]
     call = _call(record, given, "")
     settled = settle(record, call, attempts, now=now)
-    if not record.settlement:
+    # A backdated report says nothing about an item's health today.
+    if not record.settlement and (now is None or datetime.now(UTC) - now < health.MEMORY):
         _tell_health([*attempts, call], record.caller)
     return settled
 
