@@ -58,12 +58,12 @@ def _evidence(failure: Failure) -> health.Evidence | None:
     return _EVIDENCE.get(failure.kind)
 
 
-async def report(session: aiohttp.ClientSession, target: Target, failure: Failure, caller: str) -> None:
-    """Where only one caller's requests fail, a request of the gateway's own tells whose fault that is."""
+async def report(session: aiohttp.ClientSession, target: Target, failure: Failure, project: str) -> None:
+    """Where only one project's requests fail, a request of the gateway's own tells whose fault that is."""
     item = target.choice.item
     if not (evidence := _evidence(failure)):
         return
-    suspect = await pool.run(health.failed, item, evidence, failure.summary, caller, failure.retry_after)
+    suspect = await pool.run(health.failed, item, evidence, failure.summary, project, failure.retry_after)
     if suspect and item not in _confirming:
         _confirming[item] = asyncio.create_task(_confirm(session, target))
 

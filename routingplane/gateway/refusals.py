@@ -73,7 +73,7 @@ def upstream_refusal(failure: Failure, hidden: str | None, aside: str = "") -> R
     if failure.kind == "context_overflow":
         return Final(400, "context_length_exceeded", (said or failure.summary) + aside, "messages")
     # Other complaints describe the operator's account, which is not the caller's business.
-    message = f"No answer: {failure.summary}.{aside}" + (
+    message = f"The call failed: {failure.summary}.{aside}" + (
         f" It said: {said}" if said and failure.kind == "refused" else ""
     )
     if failure.kind == "rate_limited":

@@ -1,5 +1,6 @@
 """A provider's answer on its way to the caller: the model is renamed, and the usage noted."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -59,6 +60,17 @@ class Outcome(msgspec.Struct, gc=False):
 _outcomes = msgspec.json.Decoder(list[Outcome] | None).decode
 
 
+def _read_loosely(data: bytes) -> tuple[Fields, list[Outcome]]:
+    """Servers send half of an emoji in a chunk, and -Infinity as a log probability. SDKs take both; msgspec neither."""
+    try:
+        answer = json.loads(data)
+        choices = json.loads(json.dumps(answer.get("choices") or [], ensure_ascii=False).encode(errors="replace"))
+        fields = {name: Raw(json.dumps(value)) for name, value in answer.items() if name.isprintable()}
+        return fields, msgspec.convert(choices, list[Outcome])
+    except (ValueError, AttributeError, *UNREADABLE):
+        raise Failure("broken") from None
+
+
 class Reply:
     """`shown_as` replaces the model's name; None leaves it."""
 
@@ -91,7 +103,7 @@ class Reply:
             fields: Fields = split(data)
             self.outcomes = _outcomes(fields.get("choices", NULL)) or []
         except UNREADABLE:
-            raise Failure("broken") from None
+            fields, self.outcomes = _read_loosely(data)
         if (usage := fields.get("usage", NULL)) != NULL:
             self._usage = usage.copy()
         if fields.get("error", NULL) != NULL or ("choices" not in fields and "message" in fields):
@@ -115,15 +127,15 @@ class Reply:
 
     def whole_as_events(self, data: bytes) -> bytes:
         """For a provider that ignores `stream`: an SDK would take its plain answer for an empty stream."""
-        answer = msgspec.json.decode(self.whole(data))
+        answer = json.loads(self.whole(data))
         usage = answer.pop("usage", None)
         answer["object"] = "chat.completion.chunk"
         for choice in answer["choices"] or ():
             choice["delta"] = choice.pop("message", None) or {}
             for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
                 call["index"] = index
-        totals = event(join(answer | {"choices": [], "usage": usage})) if usage and self._wants_usage else b""
-        return event(join(answer)) + totals
+        totals = [answer | {"choices": [], "usage": usage}] if usage and self._wants_usage else []
+        return b"".join(event(json.dumps(chunk).encode()) for chunk in (answer, *totals))
 
     def relay(self, received: bytes, into: list[bytes]) -> None:
         """Adds the events to send on, all but `[DONE]`. Those before a failure are added before it is raised."""

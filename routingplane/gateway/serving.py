@@ -141,7 +141,7 @@ class Run:
             self._note(choice, started, failure.summary, failure)
             # How long a caller is willing to wait says nothing about the provider.
             if not (failure.kind == "timeout" and chat.timeout):
-                await probing.report(self._session, target, failure, self.record.caller)
+                await probing.report(self._session, target, failure, self.record.project)
             return failure
         except BaseException as error:
             self._note(choice, started, "the client hung up" if isinstance(error, Gone) else "the call was interrupted")

@@ -139,7 +139,7 @@ def test_a_broken_stream_ends_in_an_error_and_is_settled_on_an_estimate(world, e
     world.provider.script("small-model", streams(chunk({"content": "x" * 300}), 0.05, *ending))
     stream = world.ask(stream=True, extra_headers={"X-Routing-Timeout-Seconds": "0.7"})
     assert len(next(stream).choices[0].delta.content) == 300
-    with pytest.raises(openai.APIError, match="No answer"):
+    with pytest.raises(openai.APIError, match="The call failed"):
         next(stream)
     settlement = world.settlement()
     assert (settlement["outcome"], settlement["estimated"], settlement["usage"]["output_tokens"]) == (

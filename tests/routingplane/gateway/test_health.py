@@ -58,8 +58,8 @@ def test_errors_for_one_caller_cool_an_item_if_the_gateways_own_request_fails_to
 
 def test_requests_that_crash_a_provider_for_one_caller_alone_cool_nothing(world):
     world.provider.script("small-model", *[fails(500)] * 3, answers(completion()))
-    for _ in range(3):
-        world.ask()
+    for number in range(3):
+        world.ask(user=f"user-{number}")
     eventually(lambda: world.provider.models_asked.count("small-model") == 4 and not health(world))
     assert world.in_service(world.small)
 

@@ -71,3 +71,9 @@ def test_an_error_event_is_a_failure(event):
 def test_the_key_is_taken_out_of_an_answer():
     key = "sk-0123456789abcdef"
     assert key.encode() not in Reply(None, key, False).whole(json.dumps(completion(f"It is {key}")).encode())
+
+
+def test_half_an_emoji_and_an_infinite_log_probability_pass():
+    _, events = relayed(chunk({"content": "\ud83d"}), chunk(choices=[{"logprobs": float("-inf")}]))
+    assert (events[0]["model"], events[0]["choices"][0]["delta"]["content"]) == ("auto", "\ud83d")
+    assert events[1]["choices"] == [{"logprobs": float("-inf")}]
