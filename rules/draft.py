@@ -12,7 +12,9 @@ from rules.engine.vocabulary import SYSTEM_PROVIDER
 from rules.learning.registry import pin
 from rules.models import Agent, Rule, SceneDefault, Settings, Task, TierModel
 
-_PROVIDER, _ITEM, _RULE = (part.__struct_fields__ for part in (parts.Provider, parts.Item, parts.Rule))
+_PROVIDER, _ITEM, _RULE, _AGENT = (
+    part.__struct_fields__ for part in (parts.Provider, parts.Item, parts.Rule, parts.Agent)
+)
 _SECTIONS = ("fallbacks", "trial", "billing")
 _BATCH = 500
 
@@ -23,7 +25,7 @@ def checked(document: Document) -> Document:
 
 
 def read() -> Document:
-    agents = {row.pop("name"): {key: value or None for key, value in row.items()} for row in Agent.objects.values()}
+    agents = {row.name: {key: getattr(row, key) or None for key in _AGENT} for row in Agent.objects.all()}
     plain = {
         "format": 1,
         "providers": list(Provider.objects.filter(retired=False).values(*_PROVIDER)),
@@ -46,7 +48,7 @@ def write(document: Document) -> None:
     _mirror(Rule, [_row(each, _RULE) for each in document.rules])
     _mirror(TierModel, [{"tier": tier, "item": item} for tier, item in document.tiers.items()])
     _mirror(SceneDefault, [{"scene": scene, "item": item} for scene, item in document.defaults.items()])
-    _mirror(Agent, [_row(each, parts.Agent.__struct_fields__, name=name) for name, each in document.agents.items()])
+    _mirror(Agent, [_row(each, _AGENT, name=name) for name, each in document.agents.items()])
     _mirror(Task, [{"name": name, "tier": tier} for name, tier in document.tasks.items()])
     _mirror(Settings, [_row(document, _SECTIONS, id=1)])
 

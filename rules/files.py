@@ -12,6 +12,7 @@ import yaml
 from msgspec import inspect
 
 from rules.engine.document import Document, Part, parse, to_plain
+from rules.engine.resolve import refuse
 from rules.errors import Invalid, invalid_from
 from rules.markup import MAX_DEPTH, line_of, read_tree, where
 
@@ -31,7 +32,22 @@ def read_policy(data: bytes, filename: str) -> Document:
     # Sections named x-… are the author's own: a home for YAML anchors.
     tree = {key: value for key, value in tree.items() if not key.startswith("x-")}
     with errors_located(data, filename):
-        return parse(_cast(tree, Document))
+        document = parse(_cast(tree, Document))
+        # In JSON, null is how a program leaves a field out.
+        for index, rule in enumerate(() if filename.lower().endswith(".json") else tree.get("rules") or ()):
+            _refuse_blanks(rule.get("condition"), f"rules[{index}].condition")
+    return document
+
+
+def _refuse_blanks(condition: dict[str, Any] | None, place: str) -> None:
+    """Commenting out the last entry of `users:` must not open the rule to everyone."""
+    for name, value in (condition or {}).items():
+        if value is None:
+            raise refuse(f"`{name}` has no value. Give it one, or remove it to match more requests", f"{place}.{name}")
+        if name == "not":
+            _refuse_blanks(value, f"{place}.not")
+        for index, branch in enumerate(value if name == "anyOf" else ()):
+            _refuse_blanks(branch, f"{place}.anyOf[{index}]")
 
 
 def read_part(tree: Any, kind: type[P]) -> P:

@@ -184,7 +184,7 @@ def _from_yaml(text: str) -> Any:
                 anchors[done.anchor] = value, size - done.size_before
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise _Fault(_line(event), f"The alias *{event.anchor[:80]} has no complete anchor above it.")
+                raise _Fault(_line(event), f"The alias *{event.anchor:.80} has no complete anchor above it.")
             value, own = anchors[event.anchor]
             size, repeated = size + own, repeated + own
             if repeated > MAX_BYTES:

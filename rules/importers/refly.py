@@ -86,7 +86,7 @@ class _Importer:
             return self.note(f"{key} is left out: its config has no modelId.")
         if key in TIER_NAMES or (key == AUTO and model != AUTO):
             return self.note(f"{key} is left out: that id is reserved. Add it under another.")
-        fields = {"name": str(row.get("name", "")), "credits": self._credits(key, _object(row, "credit_billing"))}
+        fields: Row = {"name": str(row.get("name", "")), "credits": self._credits(key, _object(row, "credit_billing"))}
         if model == AUTO:
             if AUTO in self.items:
                 return self.note(f"{key} is left out: there is only one Auto.")

@@ -104,6 +104,8 @@ def test_a_file_over_the_limit_is_refused_unread():
         (b"output: 15", b"output: 1,5", 15, "items[0].price.output"),
         (b"    provider: google\n", b"", 22, "items[2].provider"),
         (b"model: flash", b"model: flush", 34, "rules[0].target.weights[1].model"),
+        (b"activeFrom: 2027-01-31", b"users:  # - ann", 37, "rules[1].condition.users"),
+        (b"activeFrom: 2027-01-31", b"anyOf: [{not: {users: }}]", 37, "rules[1].condition.anyOf[0].not.users"),
         (b"id: launch", b"id: trial-images", 35, "rules[1].id"),
         (b"{craft: sonnet}", b"{large: opus}", 39, "tiers.craft"),
     ],

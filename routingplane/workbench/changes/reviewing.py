@@ -124,4 +124,4 @@ def _keys_made_by(request: HttpRequest) -> list[str]:
 def _log(request: HttpRequest, what: str) -> None:
     """These steps leave no version behind, so the admin's log keeps them."""
     assert request.user.pk
-    LogEntry.objects.log_actions(request.user.pk, [review.state()], CHANGE, what)  # type: ignore[arg-type]
+    LogEntry.objects.log_actions(request.user.pk, [review.state()], CHANGE, what)
