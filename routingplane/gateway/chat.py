@@ -1,12 +1,12 @@
 """Read a chat completion request: what it needs of a model, and how large it is."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw
 
-from routingplane.gateway.fields import FIELDS, NULL, Fields, read_json
-from routingplane.gateway.hints import read_hints
+from routingplane.gateway.fields import FIELDS, NULL, Fields, is_empty, read_json
+from routingplane.gateway.hints import Routing, read_hints
 from rules.engine.request import Needs, Request, estimate_tokens
 from rules.engine.vocabulary import MAX_COUNT, Effort, Label
 
@@ -26,7 +26,7 @@ class _Image(msgspec.Struct, gc=False):
 
 
 class _Part(msgspec.Struct, gc=False):
-    type: str = "text"
+    type: str
     text: str | None = None
     refusal: str | None = None
     image_url: _Image | str | None = None
@@ -54,10 +54,10 @@ class _Body(msgspec.Struct):
     max_completion_tokens: Limit | None = None
     n: Annotated[int, Meta(ge=1, le=128)] | None = None
     reasoning_effort: Effort | None = None
-    tools: list[Raw] | None = None
-    functions: list[Raw] | None = None
+    tools: Raw = NULL
+    functions: Raw = NULL
     response_format: Raw = NULL
-    routing: dict[str, Any] | None = None
+    routing: Routing | None = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -76,7 +76,7 @@ class Chat(msgspec.Struct):
 
 
 def _json_tokens(raw: Raw) -> int:
-    return 0 if raw == NULL else estimate_tokens(str(raw, "utf-8", "replace"))
+    return 0 if is_empty(raw) else estimate_tokens(str(raw, "utf-8", "replace"))
 
 
 def _measure(messages: list[_Message]) -> tuple[str, int, bool]:
@@ -111,8 +111,8 @@ def read_chat(data: bytes, headers: dict[bytes, bytes]) -> Chat:
     request, timeout = read_hints(body.routing, headers)
     prompt, tokens, sees = _measure(body.messages)
     tokens += _json_tokens(body.response_format)
-    if tools := (body.tools or []) + (body.functions or []):
-        tokens += TOOL_PREAMBLE_TOKENS + sum(map(_json_tokens, tools))
+    if tools := _json_tokens(body.tools) + _json_tokens(body.functions):
+        tokens += TOOL_PREAMBLE_TOKENS + tools
     if tools or sees:
         needs = request.needs = request.needs or Needs()
         needs.tools, needs.vision = needs.tools or bool(tools), needs.vision or sees

@@ -58,6 +58,10 @@ def _asked(fields: Fields, name: str) -> Any:
     return json.loads(bytes(fields[name]), object_hook=_defused) if name in fields else None
 
 
+def _listed(fields: Fields, name: str) -> list[Any]:
+    return value if isinstance(value := _asked(fields, name), list) else []
+
+
 def _part(value: Any, name: str) -> Any:
     return value.get(name) if isinstance(value, dict) else None
 
@@ -70,8 +74,8 @@ def _unfit(text: Any, schema: Any) -> bool:
 
 
 def _bad_call(call: Function, fields: Fields) -> bool:
-    functions = [_part(tool, "function") for tool in _asked(fields, "tools") or ()]
-    for function in functions + (_asked(fields, "functions") or []):
+    functions = [_part(tool, "function") for tool in _listed(fields, "tools")]
+    for function in functions + _listed(fields, "functions"):
         if _part(function, "name") == call.name:
             return _unfit(call.arguments or "{}", _part(function, "parameters"))
     return True

@@ -11,6 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 from yarl import URL
 
 from routingplane.gateway.chat import Chat
+from routingplane.gateway.failures import Failure
 from routingplane.gateway.fields import NULL, join, split
 from rules.engine.decision import Choice
 
@@ -37,8 +38,11 @@ class Endpoint(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def endpoint_of(base_url: str, dialect: str) -> Endpoint:
-    base = URL(base_url)
-    host = base.host or ""
+    try:
+        base = URL(base_url)
+        host = base.host or ""
+    except ValueError:
+        raise Failure("not_configured") from None
     path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
     modern = dialect == "openai" or (not dialect and host.endswith(_OPENAI_HOSTS))
     proxy = getproxies().get("https") if base.scheme == "https" and not proxy_bypass(host) else None

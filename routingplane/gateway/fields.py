@@ -1,5 +1,6 @@
 """A JSON object whose values stay as they were written, so that what the gateway does not know passes unharmed."""
 
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +17,13 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 FIELDS = msgspec.json.Decoder(dict[str, Raw])
 split = FIELDS.decode
 join = msgspec.json.Encoder().encode
+
+_EMPTY = re.compile(rb"null|\[\s*\]")
+
+
+def is_empty(value: Raw) -> bool:
+    """Told without decoding, since a long list of small values takes many times its size in memory."""
+    return _EMPTY.fullmatch(value) is not None
 
 
 def read_json(data: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:

@@ -3,10 +3,11 @@
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Raw
 
+from routingplane.gateway.fields import join, read_json
 from rules.engine.request import Request
-from rules.errors import Invalid, invalid_from
+from rules.errors import Invalid
 
 _PREFIX = b"x-routing-"
 _LISTS = ("toolsets", "available")
@@ -15,9 +16,14 @@ _NUMBERS = ("input_tokens", "max_output_tokens", "action_result_version", "ttl_s
 # The gateway's own answer headers, which a proxy in a chain may send on.
 _IGNORED = ("decision", "item")
 
+Routing = dict[str, Raw]
+
 
 class Hints(Request):
     timeout_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = None
+
+
+_HINTS = msgspec.json.Decoder(Hints)
 
 
 def _from_header(field: str, value: bytes) -> Any:
@@ -32,7 +38,7 @@ def _from_header(field: str, value: bytes) -> Any:
         raise Invalid(f"The header {header} must be {kind}.", f"routing.{field}") from None
 
 
-def read_hints(routing: dict[str, Any] | None, headers: dict[bytes, bytes]) -> tuple[Request, float | None]:
+def read_hints(routing: Routing | None, headers: dict[bytes, bytes]) -> tuple[Request, float | None]:
     """The route request so far, and how long the caller lets one provider take. The body wins over a header."""
     given = {
         field: _from_header(field, value)
@@ -47,8 +53,8 @@ def read_hints(routing: dict[str, Any] | None, headers: dict[bytes, bytes]) -> t
     if not given:
         return Request(), None
     try:
-        hints = msgspec.convert(given, Hints)
-    except msgspec.ValidationError as error:
-        refusal = invalid_from(error)
-        raise Invalid(f"In `routing` or an X-Routing header: {refusal.message}", f"routing.{refusal.param}") from None
+        hints = read_json(join(given), _HINTS)
+    except Invalid as refusal:
+        param = f"routing.{refusal.param}" if refusal.param else "routing"
+        raise Invalid(f"In `routing` or an X-Routing header: {refusal.message}", param) from None
     return Request(*msgspec.structs.astuple(hints)[:-1]), hints.timeout_seconds

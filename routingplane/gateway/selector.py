@@ -7,10 +7,11 @@ import re
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Raw
 
 from routingplane.gateway.chat import Chat, read_chat
-from routingplane.gateway.fields import UNREADABLE, join, read_json
+from routingplane.gateway.fields import NULL, UNREADABLE, is_empty, join, read_json
+from routingplane.gateway.hints import Routing
 from rules.engine.vocabulary import Id, Label
 from rules.errors import Invalid
 
@@ -42,9 +43,10 @@ class Selection(msgspec.Struct, forbid_unknown_fields=True):
     user: Label | None = None
     user_id: Label | None = None
     project: Id | None = None
-    routing: dict[str, Any] | None = None
-    tools: list[Any] | None = None
-    toolsets: list[Any] | None = None
+    routing: Routing | None = None
+    # Known only so that they can be refused with the reason.
+    tools: Raw = msgspec.field(default_factory=lambda: NULL)
+    toolsets: Raw = msgspec.field(default_factory=lambda: NULL)
 
     def __post_init__(self) -> None:
         if len({str(candidate.id) for candidate in self.candidates}) < len(self.candidates):
@@ -61,8 +63,8 @@ def read_selection(data: bytes, headers: dict[bytes, bytes]) -> tuple[Selection,
     chat = read_chat(join({"messages": messages, "routing": selection.routing}), headers)
     request = chat.request
     for param, tools in (
-        ("tools", selection.tools),
-        ("toolsets", selection.toolsets),
+        ("tools", not is_empty(selection.tools)),
+        ("toolsets", not is_empty(selection.toolsets)),
         ("routing.toolsets", request.toolsets),
         ("routing.needs.tools", request.needs and request.needs.tools),
     ):

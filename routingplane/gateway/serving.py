@@ -144,7 +144,10 @@ class Run:
                 await probing.report(self._session, target, failure, self.record.project)
             return failure
         except BaseException as error:
-            self._note(choice, started, "the client hung up" if isinstance(error, Gone) else "the call was interrupted")
+            if isinstance(error, Gone):
+                self._note(choice, started, "the client hung up")
+            else:
+                self._note(choice, started, "the gateway was interrupted", Failure("broken"))
             raise
         finally:
             if on_probation:

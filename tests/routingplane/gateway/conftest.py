@@ -47,6 +47,7 @@ class World:
             {"id": "local", "base_url": self.provider.url, "api_key_env": "LOCAL_API_KEY"},
             {"id": "modern", "base_url": self.provider.url, "dialect": "openai"},
             {"id": "unset", "base_url": self.provider.url, "api_key_env": "UNSET_API_KEY"},
+            {"id": "misspelt", "base_url": "http://127.0.0.1:port/v1"},
             {"id": "down", "base_url": f"http://127.0.0.1:{free_port()}/v1"},
             {"id": "simulated", "base_url": f"{self.deployment.url}/simulated/v1"},
         ]

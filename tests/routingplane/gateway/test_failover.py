@@ -33,8 +33,8 @@ def test_a_failure_before_the_first_byte_moves_on_to_the_fallback(world, name, s
     assert world.ledger() == [("attempt", world.small, 0), ("charge", world.medium, 1_400_000)]
 
 
-@pytest.mark.parametrize("provider_id", ["down", "unset"])
-def test_a_provider_that_is_down_or_lacks_its_key_is_passed_over(world, provider_id):
+@pytest.mark.parametrize("provider_id", ["down", "unset", "misspelt"])
+def test_a_provider_that_is_down_or_not_set_up_is_passed_over(world, provider_id):
     world.publish(small={"provider": provider_id})
     world.ask()
     assert tries(world) == [(world.small, "error"), (world.medium, "ok")]
