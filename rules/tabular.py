@@ -13,6 +13,7 @@ MAX_ROWS = 200_000
 HEADER_WITHIN = 20
 
 _DELIMITERS = ",;\t|"
+_UNIT_SEPARATOR = "\x1f"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _SPACE = re.compile(r"\s*")
@@ -131,7 +132,8 @@ def _find_header(text: str, required: Sequence[str]) -> tuple[str, int, list[str
                 continue
             matched = sum(name in names for name in required)
             if matched == len(required):
-                return delimiter, line, names
+                # A lone column has nothing between its values, so a comma in one is text.
+                return delimiter if len(names) > 1 else _UNIT_SEPARATOR, line, names
             if matched > closest[0]:
                 closest = (matched, line, names)
     raise _missing(closest[1], required, closest[2])

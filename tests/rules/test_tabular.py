@@ -30,6 +30,10 @@ def test_a_row_is_known_by_the_line_on_which_it_starts():
     assert [line for line, _ in read('Title\nname,size\n"two\nlines",1\n\nlast,2')] == [3, 6]
 
 
+def test_a_lone_column_keeps_its_commas_quoted_or_not():
+    assert [row["name"] for _, row in read_rows(b'name\na, b\n"c, d"', "t.csv", ["name"])] == ["a, b", "c, d"]
+
+
 def test_a_value_may_be_longer_than_the_csv_module_allows_by_default():
     assert len(read(f"name,size\n{'x' * 200_000},1")[0][1]["name"]) == 200_000
 
