@@ -10,9 +10,12 @@ from rules.errors import Invalid, TooLarge
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 64
+# Each takes up to a hundred times more memory than text. The largest policy has room for 25 in every entry.
+MAX_COLLECTIONS = 500_000
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _NODE_SIZE = 8
+_TOO_MANY = f"There are more lists and mappings than the limit of {MAX_COLLECTIONS:,}."
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 
@@ -28,6 +31,8 @@ def read_tree(data: bytes, filename: str) -> Any:
         raise TooLarge(f"{filename} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
     try:
         text = _decode(data)
+        if text.count("{") + text.count("[") > MAX_COLLECTIONS:
+            raise _Fault(None, _TOO_MANY)
         name = filename.lower()
         is_json = name.endswith(".json") or (text.lstrip().startswith("{") and not name.endswith((".yaml", ".yml")))
         tree = _from_json(text) if is_json and text.strip() else _from_yaml(text)
@@ -165,7 +170,7 @@ def _from_yaml(text: str) -> Any:
     documents = _Open([], None, 0)
     stack = [documents]
     anchors: dict[str, tuple[Any, int]] = {}
-    size = repeated = 0
+    size = repeated = collections = 0
     for event in _events(text):
         value: Any
         if isinstance(event, yaml.ScalarEvent):
@@ -174,6 +179,8 @@ def _from_yaml(text: str) -> Any:
             if event.anchor:
                 anchors[event.anchor] = value, own
         elif isinstance(event, yaml.CollectionStartEvent):
+            if (collections := collections + 1) > MAX_COLLECTIONS:
+                raise _Fault(_line(event), _TOO_MANY)
             stack.append(_Open({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor, size))
             size += _NODE_SIZE
             continue
