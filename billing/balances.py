@@ -1,15 +1,17 @@
 """What a budget has spent and holds. A balance is opened from the ledger when it is first needed."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db import transaction
-from django.db.models import QuerySet, Sum
+from django.db.models import BigIntegerField, Func, OuterRef, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
 
-from billing.models import Balance, Entry
+from billing.models import Balance, Crossing, Entry
 from billing.periods import Span
 from billing.projects import Limit
 from rules.runtime import database
+
+KEPT_AFTER_ITS_END = timedelta(days=40)
 
 
 class Standing(NamedTuple):
@@ -58,13 +60,32 @@ def open_balances(limits: list[Limit], user_id: str | None, now: datetime) -> No
             open_balance(limit.project, limit.holder(user_id), limit.span(now))
 
 
-@transaction.atomic
+@database.brief()
 def open_balance(project: str, holder: str, span: Span) -> None:
     # Postings share this lock, so none can fall between the sum and the row that it would have updated.
+    if holder:
+        database.lock("balance", project, "", shared=True)
     database.lock("balance", project, holder)
     if not _balance(project, holder, span).exists():
         spent, held = ledger_sum(project, holder, span)
         Balance.objects.create(project=project, user_id=holder, **span._asdict(), spent=spent, held=held)
+
+
+def ledger_total(column: str, *, per_user: bool, entries: QuerySet[Entry] | None = None) -> Coalesce:
+    """For a query on balances: the sum of one column of the entries that belong to each."""
+    entries = (Entry.objects.all() if entries is None else entries).filter(
+        project=OuterRef("project"), period_at__gte=OuterRef("starts"), period_at__lt=OuterRef("ends")
+    )
+    if per_user:
+        entries = entries.filter(user_id=OuterRef("user_id")).exclude(user_id="")
+    total = entries.annotate(total=Func(column, function="SUM", output_field=BigIntegerField())).values("total")
+    return Coalesce(Subquery(total), 0, output_field=BigIntegerField())
+
+
+def forget_old(now: datetime) -> None:
+    """The ledger still has every period, and a balance would be opened from it again."""
+    Balance.objects.filter(ends__lt=now - KEPT_AFTER_ITS_END, held=0).delete()
+    Crossing.objects.filter(ends__lt=now - KEPT_AFTER_ITS_END).delete()
 
 
 def _balance(project: str, holder: str, span: Span) -> QuerySet[Balance]:

@@ -22,6 +22,8 @@ class Project(models.Model):
     required_tags = models.JSONField(default=list, blank=True)
     webhook_url = models.CharField("webhook URL", max_length=4096, blank=True)
     webhook_secret = models.CharField(max_length=MAX_ID, default=new_webhook_secret, editable=False)
+    previous_secret = models.CharField(max_length=MAX_ID, blank=True, editable=False)
+    rotated_at = models.DateTimeField(null=True, editable=False)
     on_expiry = models.CharField(max_length=10, default="charge", choices=choices(["charge", "release"]))
     reveal_model = models.BooleanField(default=False)
 
@@ -62,6 +64,9 @@ class CapChange(models.Model):
     class Meta:
         ordering = ("-id",)
 
+    def __str__(self) -> str:
+        return f"{self.project} / {self.budget}"
+
 
 class Entry(models.Model):
     """A line of the ledger. Triggers refuse to delete one, or to change anything but its user's id."""
@@ -96,6 +101,29 @@ class Entry(models.Model):
             models.Index(fields=["user_id", "period_at"], name="entry_by_user", condition=~Q(user_id="")),
         )
 
+    def __str__(self) -> str:
+        return f"Entry {self.pk}"
+
+
+class Repricing(models.Model):
+    """One run of corrections, with its totals. Its entries name it in their detail."""
+
+    item = models.CharField(max_length=MAX_ID)
+    first_day = models.DateField()
+    last_day = models.DateField()
+    previewed_at = models.DateTimeField()
+    digest = models.CharField(max_length=64, unique=True, help_text="Of the terms and the instant of their preview.")
+    decisions = models.PositiveIntegerField(default=0)
+    cost = models.BigIntegerField(default=0)
+    credits = models.BigIntegerField(default=0)
+    author = models.CharField(max_length=MAX_ID)
+    reason = models.CharField(max_length=MAX_ID)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        ordering = ("-id",)
+
 
 class Balance(models.Model):
     """The ledger's sum for a project, or one user of it, over a span of time. Budgets with one span share it."""
@@ -112,6 +140,26 @@ class Balance(models.Model):
         constraints = (
             models.UniqueConstraint(fields=["project", "user_id", "ends", "starts"], name="one_balance_a_span"),
             models.CheckConstraint(condition=Q(held__gte=0), name="no_hold_is_freed_twice"),
+        )
+        indexes = (models.Index(fields=["ends", "project"], name="balance_by_period"),)
+
+
+class Crossing(models.Model):
+    """A threshold that has been announced. It outlives its delivery, since a total budget's period never ends."""
+
+    budget = models.ForeignKey(Budget, models.CASCADE, db_index=False)
+    user_id = models.CharField(max_length=MAX_ID, blank=True)
+    starts = models.DateTimeField()
+    ends = models.DateTimeField()
+    cap = models.BigIntegerField()
+    percent = models.PositiveSmallIntegerField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(
+                fields=["budget", "user_id", "ends", "starts", "cap", "percent"], name="a_threshold_is_crossed_once"
+            ),
         )
 
 
@@ -148,7 +196,7 @@ class Delivery(models.Model):
     project = models.ForeignKey(Project, models.CASCADE)
     event = models.CharField(max_length=40)
     data = models.JSONField()
-    created_at = models.DateTimeField()
+    created_at = models.DateTimeField(db_index=True)
     attempts = models.PositiveSmallIntegerField(default=0)
     next_attempt_at = models.DateTimeField(null=True, db_index=True)
     delivered_at = models.DateTimeField(null=True)
@@ -156,3 +204,6 @@ class Delivery(models.Model):
 
     class Meta:
         verbose_name, verbose_name_plural = "webhook delivery", "webhook deliveries"
+
+    def __str__(self) -> str:
+        return self.id

@@ -7,14 +7,15 @@ from zoneinfo import available_timezones
 
 import msgspec
 from django.db import transaction
+from django.db.models import F
 from msgspec import Meta
 
-from billing.models import Budget, CapChange, Project
+from billing.models import Budget, CapChange, Project, new_webhook_secret
 from billing.periods import Span, span_at
 from rules.engine.document import check_address
-from rules.engine.money import Amount, to_nanos
+from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
-from rules.errors import NotFound
+from rules.errors import Invalid, NotFound
 from rules.runtime.watch import Watched, touch
 
 TOPIC = "projects"
@@ -88,6 +89,11 @@ def save_project(project_id: str, terms: ProjectTerms) -> Project:
     return Project.objects.update_or_create(id=project_id, defaults=values)[0]
 
 
+def rotate_secret(project_id: str, now: datetime) -> None:
+    rotated = {"previous_secret": F("webhook_secret"), "webhook_secret": new_webhook_secret(), "rotated_at": now}
+    Project.objects.filter(id=project_id).update(**rotated)
+
+
 @transaction.atomic
 def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> Budget:
     # Touching first also makes changes to budgets take turns, so that the log of caps has no gaps.
@@ -95,13 +101,24 @@ def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> 
     if not Project.objects.filter(id=project_id).exists():
         raise NotFound(f'No project has the id "{project_id}".', "project")
     budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
-    before = (budget.cap if budget.pk else None, _in_words(budget))
+    before = (budget.cap if budget.pk else None, terms_in_words(budget))
     budget.cap = to_nanos(terms.cap_usd)
     budget.period, budget.timezone, budget.per_user = terms.period, terms.timezone, terms.per_user
     budget.save()
-    if before != (budget.cap, _in_words(budget)):
+    if before != (budget.cap, terms_in_words(budget)):
         _log(budget, before[0], budget.cap, author)
     return budget
+
+
+@transaction.atomic
+def raise_cap(budget_id: int, to: int, author: str) -> None:
+    """A cap that someone else has raised further meanwhile stays as it is."""
+    if to > MAX_AMOUNT * NANO:
+        raise Invalid(f"A cap may be at most {MAX_AMOUNT:,} USD.", "cap_usd")
+    touch(TOPIC)
+    if budget := Budget.objects.filter(id=budget_id, cap__lt=to).first():
+        _log(budget, budget.cap, to, author)
+        Budget.objects.filter(id=budget_id).update(cap=to)
 
 
 @transaction.atomic
@@ -111,7 +128,7 @@ def delete_budget(budget: Budget, author: str) -> None:
     budget.delete()
 
 
-def _in_words(budget: Budget) -> str:
+def terms_in_words(budget: Budget) -> str:
     period = "in total" if budget.period == "total" else f"a {budget.period} ({budget.timezone})"
     return f"{period}, per user" if budget.per_user else period
 
@@ -122,6 +139,6 @@ def _log(budget: Budget, old: int | None, new: int | None, author: str) -> None:
         budget=budget.name,
         old_cap=old,
         new_cap=new,
-        terms=_in_words(budget),
+        terms=terms_in_words(budget),
         author=author[:MAX_ID],
     )

@@ -1,0 +1,153 @@
+"""Repricing: a preview, then correcting entries, the balances and the audit in one transaction."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+
+import msgspec
+from django.db import IntegrityError, transaction
+from django.db.models import F, Max, Q
+
+from billing import corrections
+from billing.balances import ledger_total
+from billing.corrections import Correction, Terms
+from billing.models import Balance, Entry, Repricing, Ticket
+from routingplane.audit import results, store
+from routingplane.audit.record import decode
+from routingplane.pipeline.moves import advanced
+from rules.engine.vocabulary import MAX_ID
+from rules.errors import Conflict, Invalid, NotFound, Stale
+from rules.runtime import database
+
+_MAX_TOTAL = 10**18
+
+
+@dataclass
+class Sums:
+    """Over the decisions that change: what is booked for them, and how much more it should be."""
+
+    decisions: int = 0
+    unpriced: int = 0
+    cost: int = 0
+    more_cost: int = 0
+    credits: int = 0
+    more_credits: int = 0
+
+    def add(self, found: Correction) -> None:
+        self.decisions += 1
+        self.unpriced += found.was_unpriced
+        self.cost += found.cost
+        self.credits += found.credits
+        self.more_cost += sum(each.cost or 0 for each in found.entries)
+        self.more_credits += sum(each.credits or 0 for each in found.entries)
+
+    @property
+    def new_cost(self) -> int:
+        return self.cost + self.more_cost
+
+    @property
+    def new_credits(self) -> int:
+        return self.credits + self.more_credits
+
+
+@dataclass
+class Preview:
+    total: Sums = field(default_factory=Sums)
+    projects: dict[str, Sums] = field(default_factory=lambda: defaultdict(Sums))
+
+    def add(self, batch: list[Correction]) -> None:
+        for found in batch:
+            self.total.add(found)
+            self.projects[found.entries[0].project].add(found)
+        if max(self.total.new_cost, self.total.new_credits) > _MAX_TOTAL:
+            raise Invalid("At these rates the calls would come to more than 1,000,000,000 USD or credits.", "price")
+
+
+def preview(terms: Terms, now: datetime) -> Preview:
+    seen = Preview()
+    with database.snapshot():
+        for batch in corrections.find(terms, now):
+            seen.add(batch)
+    return seen
+
+
+def reprice(terms: Terms, previewed_at: datetime, author: str, reason: str, now: datetime) -> Repricing | None:
+    """Book what the preview of that instant showed, or answer None if nothing. A second time, nothing is booked."""
+    if not 0 < len(reason := reason.strip()) <= MAX_ID or "\0" in reason:
+        raise Invalid(f"A reason of at most {MAX_ID} characters is required.", "reason")
+    digest = sha256(msgspec.json.encode([terms, previewed_at.timestamp()])).hexdigest()
+    with transaction.atomic():
+        database.lock("repricing")
+        if earlier := Repricing.objects.filter(digest=digest).first():
+            return earlier
+        if Repricing.objects.filter(item=terms.item, created_at__gt=previewed_at).exists():
+            raise Stale(f'"{terms.item}" has been repriced since this preview. Preview it again.')
+        run = Repricing.objects.create(
+            item=terms.item,
+            first_day=terms.first_day,
+            last_day=terms.last_day,
+            previewed_at=previewed_at,
+            digest=digest,
+            author=author[:MAX_ID],
+            reason=reason,
+            created_at=now,
+        )
+        newest, booked = Entry.objects.aggregate(id=Max("id"))["id"] or 0, Preview()
+        for batch in corrections.find(terms, previewed_at):
+            booked.add(batch)
+            _book(batch, run)
+        if not booked.projects:
+            run.delete()
+            return None
+        run.decisions, run.cost, run.credits = booked.total.decisions, booked.total.more_cost, booked.total.more_credits
+        run.save()
+        _update_balances(terms, sorted(booked.projects), newest)
+    return run
+
+
+def _book(batch: list[Correction], run: Repricing) -> None:
+    entries = [entry for found in batch for entry in found.entries]
+    for entry in entries:
+        entry.created_at = run.created_at
+        entry.detail |= {"repricing": run.pk, "author": run.author, "reason": run.reason}
+    # The audit must have a decision's last move before its correction, or that move would overwrite it.
+    waiting = Ticket.objects.filter(id__in=[each.decision_id for each in entries], audited=False)
+    if records := [decode(each) for each in waiting.values_list("record", flat=True)]:
+        results.write(records)
+    for found in batch:
+        if found.expired:
+            _move_expired(found.entries[0])
+    try:
+        Entry.objects.bulk_create(entries)
+    except IntegrityError:
+        raise _overtaken() from None
+    results.correct([each for each in entries if each.revision is None])
+
+
+def _move_expired(entry: Entry) -> None:
+    """A late report reverses what the record says was charged, so this correction is a move of the decision."""
+    try:
+        record = store.find(entry.decision_id)
+    except NotFound:
+        return
+    if record.charged is None:
+        raise _overtaken()
+    record = advanced(record, charged=record.charged + (entry.cost or 0))
+    entry.revision = record.revision
+    results.write([record])
+
+
+def _overtaken() -> Conflict:
+    return Conflict("A late report came in for one of these calls, so nothing was booked. Try again.")
+
+
+def _update_balances(terms: Terms, projects: list[str], after_id: int) -> None:
+    """Last of all, since each project's postings wait from here until the commit."""
+    since, until = terms.span()
+    made = Entry.objects.filter(kind="correction", id__gt=after_id)
+    for project in projects:
+        database.lock("balance", project, "")
+        balances = Balance.objects.filter(project=project, ends__gt=since, starts__lt=until)
+        for per_user, holders in ((False, Q(user_id="")), (True, ~Q(user_id=""))):
+            balances.filter(holders).update(spent=F("spent") + ledger_total("cost", per_user=per_user, entries=made))
