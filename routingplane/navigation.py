@@ -31,10 +31,17 @@ def _draft_badge() -> str:
 _SECTIONS: dict[str, list[dict[str, Any]]] = {
     "Traffic": [
         link("Dashboard", "monitoring", "admin:index"),
+        table("Decisions", "receipt_long", "audit.result"),
         link("Playground", "science", "workbench:playground", "rules.view_rule"),
         link("Shadow rules", "visibility", "workbench:shadows", "audit.view_result"),
     ],
     "Routing": [
+        table("Rules", "alt_route", "rules.rule"),
+        table("Tiers", "stacks", "rules.tiermodel"),
+        table("Agents", "smart_toy", "rules.agent"),
+        table("Tasks", "task_alt", "rules.task"),
+        table("Scene defaults", "theaters", "rules.scenedefault"),
+        table("Fallbacks and settings", "tune", "rules.settings"),
         link("Trained routers", "model_training", "workbench:routers", "learning.view_router"),
     ],
     "Changes": [
@@ -43,9 +50,18 @@ _SECTIONS: dict[str, list[dict[str, Any]]] = {
         link("Upload a policy", "upload_file", "workbench:upload", "rules.publish_draft"),
     ],
     "Models": [
+        table("Models", "deployed_code", "catalog.item"),
+        table("Providers", "cloud", "catalog.provider"),
         link("Health", "monitor_heart", "health", "catalog.view_item"),
     ],
     "Money": [],
-    "People and keys": [],
+    "People and keys": [
+        table("API keys", "key", "access.apikey"),
+        table("User preferences", "person_edit", "rules.preference"),
+        table("Trials", "hourglass_top", "trials.trial"),
+        table("Admin users", "group", "auth.user"),
+        table("Roles", "shield_person", "auth.group"),
+        table("Failed sign-ins", "lock_clock", "axes.accessattempt"),
+    ],
 }
 NAVIGATION = [{"title": title, "separator": True, "items": items} for title, items in _SECTIONS.items() if items]

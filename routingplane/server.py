@@ -1,10 +1,12 @@
 """Starts the production server."""
 
 import os
+import shutil
 import socket
 import sys
 from typing import NoReturn
 
+from django.conf import settings
 from django.core.management import CommandError
 from django.db import connections
 
@@ -22,10 +24,22 @@ def check_port(host: str, port: int) -> None:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
 
 
+def _share_metrics(host: str, port: int) -> None:
+    """Each worker counts in files of this folder, so that whichever is scraped can give the sum."""
+    folder = settings.HOME / "metrics" / f"{socket.gethostname()}-{host}-{port}"
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise CommandError(f"ROUTINGPLANE_HOME must be writable, for the metrics: {error}") from None
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
+
+
 def serve(host: str, port: int, workers: int) -> NoReturn:
     """Becomes Granian, so that the supervising process does not keep a copy of Django in memory."""
     host = "127.0.0.1" if host == "localhost" else host
     check_port(host, port)
+    _share_metrics(host, port)
     publish.adopt_environment()
     for warning in snapshot.live.fresh().warnings:
         print(f"Warning: {warning}", file=sys.stderr)

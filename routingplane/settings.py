@@ -1,5 +1,6 @@
 """Every setting comes from the environment, and is safe where it is left unset. docs/deploying.md lists them."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -134,6 +135,8 @@ AXES_COOLOFF_TIME = 0.25
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
 AXES_VERBOSE = False
+AXES_ENABLE_ADMIN = False
+AXES_LOCKOUT_TEMPLATE = "access/locked_out.html"
 
 if HTTPS:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
@@ -163,6 +166,7 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": ["routingplane.openapi.add_gateway", "routingplane.api.schema.add_components"],
 }
 UNFOLD = {
+    "DASHBOARD_CALLBACK": "routingplane.workbench.dashboard.home.fill",
     "SITE_TITLE": "routingplane",
     "SITE_HEADER": "routingplane",
     "SITE_SYMBOL": "alt_route",
@@ -171,11 +175,12 @@ UNFOLD = {
     "SIDEBAR": {"navigation": NAVIGATION},
 }
 
+_log_format = env.str("LOG_FORMAT", "").lower() or ("text" if os.isatty(2) else "json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"default": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "default"}},
+    "formatters": {"json": {"()": "routingplane.logs.Json"}, "text": {"()": "routingplane.logs.Text"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},

@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from routingplane.api import base, decisions, policy, probes, projects, users
+from routingplane.api import base, decisions, metrics, policy, probes, projects, users
 
 # A user's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
 urlpatterns = [
@@ -25,6 +25,7 @@ urlpatterns = [
     path("v1/docs", SpectacularSwaggerView.as_view(url_name="schema"), name="docs"),
     path("healthz", probes.Health.as_view()),
     path("readyz", probes.Readiness.as_view()),
+    path("metrics", metrics.Metrics.as_view()),
 ]
 
 handler404 = base.not_found

@@ -31,6 +31,7 @@ _PRICED = Q(status="settled", cost__isnull=False) & ~Q(scene__in=CATEGORIES)
 KINDS = {
     "auto": ("Routed by Auto", Q(routed=True)),
     "fallback": ("Served by a fallback", Q(strategy__in=[name for name in STRATEGIES if name.startswith("fallback")])),
+    "no_fit": ("With no model that fits", Q(strategy="")),
     "trial": ("In trial", Q(in_trial=True)),
     "trial_start": ("First of a trial", Q(in_trial=True, trial_number=1)),
     "stopped": ("Paused or rejected", Q(status__in=["paused", "rejected"])),

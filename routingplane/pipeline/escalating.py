@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from billing.balances import open_balances
-from routingplane.audit import results, store
+from routingplane.audit import metrics, results, store
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, new_id
 from routingplane.pipeline.admission import admit
@@ -53,4 +53,5 @@ def escalate(parent: Record, now: datetime | None = None) -> Routed:
             results.write([record])
             if record.status != "rejected":
                 results.annotate(parent, escalated_to=record.id)
+    metrics.decided(record)
     return Routed(record, policy, payer)

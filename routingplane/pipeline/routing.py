@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from hashlib import sha256
+from time import perf_counter
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +10,7 @@ import msgspec
 from billing import projects
 from billing.balances import open_balances
 from billing.projects import Payer
-from routingplane.audit import results, store
+from routingplane.audit import metrics, results, store
 from routingplane.audit.record import Record, new_id
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
@@ -89,6 +90,7 @@ def payer_of(request: Request) -> Payer:
 def _decide(
     policy: Snapshot, payer: Payer, request: Request, facts: Facts, asked: RouteRequest, fingerprint: str | None = None
 ) -> Record:
+    started = perf_counter()
     request, number = with_required_tags(request, payer), None
     note_moment(facts, request, payer)
     if asks_for_auto(policy, request, facts):
@@ -103,8 +105,11 @@ def _decide(
     record = Record(facts.seed, request, facts, decision, "run", policy.version, facts.now)
     record.fingerprint, record.trial_number = fingerprint, number
     try:
-        return admit(record, payer, dry_run=asked.dry_run)
+        record = admit(record, payer, dry_run=asked.dry_run)
     except Refusal:
         if number and request.user_id:
             counter.take_back(request.user_id)
         raise
+    if not asked.dry_run:
+        metrics.decided(record, perf_counter() - started)
+    return record

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from billing.ledger import Line
 from billing.usage import read_usage
+from routingplane.audit import metrics
 from routingplane.audit.record import Call, Record, Settlement
 from routingplane.pipeline.moves import advanced, cannot, commit, move
 from rules import snapshot
@@ -125,6 +126,7 @@ def settle(
         settlement = Settlement(call, billed_as, cost, charge.credits, moment, tries, estimated, spent)
         settled = advanced(record, status="settled", held=None, charged=None, settlement=settlement)
         commit(settled, [*_reversal(record), *failed, charge], moment)
+        metrics.settled(settled, settlement)
         return settled
 
     return move(record, step)

@@ -19,6 +19,7 @@ ITEMS = [
     {"id": "d", "provider": "acme", "tier": "default", "latency_ms": 900, "price": {"input": 3, "output": 3}},
     {"id": "c", "provider": "acme", "tier": "craft", "latency_ms": 2000, "price": {"input": 15, "output": 15}},
 ]
+ITEMS = [item | {"order": order} for order, item in enumerate(ITEMS)]
 
 
 def ask(now=NOON, **request):

@@ -1,0 +1,64 @@
+"""What each process counts and logs as it works. Under `serve` the counts are in files, which any process can sum."""
+
+import logging
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from routingplane.audit.record import Record, Settlement
+from rules.engine.money import spell_known
+
+log = logging.getLogger("routingplane.decisions")
+registry = CollectorRegistry()
+
+_decisions = Counter(
+    "routingplane_decisions",
+    "Decisions made, without dry runs and repeats.",
+    ["scene", "status", "strategy", "model", "code"],
+    registry=registry,
+)
+_deciding = Histogram(
+    "routingplane_decision_seconds",
+    "Time to decide, hold the money and hand over the record.",
+    buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
+    registry=registry,
+)
+_calls = Counter("routingplane_calls", "Settled tries at a provider.", ["model", "outcome"], registry=registry)
+_calling = Histogram(
+    "routingplane_call_seconds",
+    "Latency of good calls to a provider, as reported.",
+    ["model"],
+    buckets=(0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300),
+    registry=registry,
+)
+# Finding a series by its labels costs more than counting in it.
+_decisions_of, _calls_of, _calling_of = cache(_decisions.labels), cache(_calls.labels), cache(_calling.labels)
+
+
+def decided(record: Record, seconds: float | None = None) -> None:
+    decision, choice = record.decision, record.choice
+    labels = (
+        record.request.scene,
+        record.status,
+        decision.strategy or "",
+        choice.item if choice else "",
+        record.code or decision.code or "",
+    )
+    _decisions_of(*labels).inc()
+    if seconds is not None:
+        _deciding.observe(seconds)
+    if log.isEnabledFor(logging.INFO):
+        facts = dict(zip(("scene", "status", "strategy", "model", "code"), labels, strict=True))
+        facts |= {"project": record.project, "rule": decision.rule.id if decision.rule else ""}
+        log.info("Decided", extra={"decision": record.id, "policy_version": record.policy_version, **facts})
+
+
+def settled(record: Record, settlement: Settlement) -> None:
+    call = settlement.call
+    for each in (*settlement.attempts, call):
+        _calls_of(each.item, each.outcome).inc()
+    if call.outcome == "ok" and call.latency_ms is not None:
+        _calling_of(call.item).observe(call.latency_ms / 1000)
+    if log.isEnabledFor(logging.INFO):
+        facts = {"model": call.item, "outcome": call.outcome, "latency_ms": call.latency_ms}
+        log.info("Settled", extra={"decision": record.id, "cost_usd": spell_known(settlement.cost), **facts})

@@ -1,0 +1,49 @@
+"""The audit in the admin. Nobody can change it, a superuser included."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from unfold.admin import ModelAdmin
+from unfold.paginator import InfinitePaginator
+
+from routingplane.audit.models import Refused, Result
+from routingplane.workbench.decisions import story, table
+from rules.runtime.pages import page
+
+
+class ReadOnly(ModelAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+@admin.register(Result)
+class ResultAdmin(ReadOnly):
+    """Django's own list pages by offset and counts, and its detail page knows only the rows already written."""
+
+    def get_urls(self) -> list[URLPattern]:
+        guard = page("audit.view_result")
+        return [
+            path("", guard(table.decisions), name="audit_result_changelist"),
+            path("<decision_id>/", guard(story.decision), name="audit_result_change"),
+        ]
+
+
+@admin.register(Refused)
+class RefusedAdmin(ReadOnly):
+    list_display = ("id", "created_at", "reason")
+    fields = readonly_fields = ("id", "created_at", "reason", "content")
+    ordering = ("-created_at",)
+    paginator = InfinitePaginator
+    show_full_result_count = False
+
+    def content(self, refused: Refused) -> str:
+        return format_html('<pre class="rp-code">{}</pre>', bytes(refused.record).decode(errors="replace"))

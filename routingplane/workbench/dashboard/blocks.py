@@ -1,0 +1,109 @@
+"""What a dashboard page is made of. templates/admin/index.html shows these."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from routingplane.workbench.costs import dollars
+from rules.engine.money import NANO
+
+MOST_ROWS = 50
+
+
+@dataclass
+class Figure:
+    """`bar` is the start and width of a bar, and `dot` a point on it, in percent."""
+
+    text: str
+    link: str = ""
+    note: str = ""
+    tone: str = ""
+    bar: tuple[float, float] | None = None
+    dot: float | None = None
+
+
+@dataclass
+class Headline:
+    template: ClassVar = "workbench/dashboard/headline.html"
+    figures: dict[str, Figure]
+    wide: ClassVar = True
+
+
+@dataclass
+class Table:
+    template: ClassVar = "workbench/dashboard/table.html"
+    title: str
+    columns: list[str]
+    rows: list[list[Figure]]
+    lead: str = ""
+    empty: str = "None in this range."
+    wide: bool = False
+    total: list[Figure] | None = None
+
+    @property
+    def shown(self) -> list[list[Figure]]:
+        return self.rows[:MOST_ROWS]
+
+    @property
+    def left_out(self) -> int:
+        return max(0, len(self.rows) - MOST_ROWS)
+
+
+@dataclass
+class Series:
+    """`link` lists its rows over the whole range. `color` is a name in dashboard.css."""
+
+    label: str
+    values: list[float]
+    link: str
+    color: str
+
+
+@dataclass
+class Chart:
+    """`unit` is count, usd or share."""
+
+    template: ClassVar = "workbench/dashboard/chart.html"
+    title: str
+    unit: str
+    series: list[Series] = field(default_factory=list)
+    lead: str = ""
+    stacked: bool = True
+    wide: bool = False
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {"unit": self.unit, "stacked": self.stacked, "series": [vars(each) for each in self.series]}
+
+
+Block = Headline | Table | Chart
+
+
+def usd(nanos: float) -> str:
+    return f"−{dollars(-round(nanos))}" if round(nanos) < 0 else dollars(round(nanos))
+
+
+def credits(nanos: int) -> str:
+    return f"{nanos / NANO:,.2f}"
+
+
+def share(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}".replace("-", "−") if whole else "–"
+
+
+def duration(milliseconds: float) -> str:
+    for unit, size, least in (("h", 3_600_000, 2), ("min", 60_000, 2), ("s", 1000, 1)):
+        if abs(milliseconds) >= least * size:
+            return f"{milliseconds / size:,.{2 if unit == 's' else 1}f} {unit}".replace("-", "−")
+    return f"{milliseconds:,.0f} ms".replace("-", "−")
+
+
+def counted(number: int, link: str, note: str = "") -> Figure:
+    return Figure(f"{number:,}", link if number else "", note)
+
+
+def portion(part: int, whole: int, link: str, tone: str = "") -> Figure:
+    return Figure(share(part, whole), link if part else "", tone=tone, bar=(0, 100 * part / whole if whole else 0))
+
+
+def gain(amount: float) -> str:
+    return "bad" if amount < 0 else "good" if amount > 0 else ""

@@ -1,0 +1,126 @@
+"""Groups of decisions side by side: the arms of a split, and quality by model and rule."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from routingplane.audit.figures import total
+from routingplane.audit.tally import NOTHING, Sums
+from routingplane.workbench.dashboard import intervals
+from routingplane.workbench.dashboard.blocks import (
+    MOST_ROWS,
+    Block,
+    Figure,
+    Headline,
+    Table,
+    counted,
+    duration,
+    share,
+    usd,
+)
+from routingplane.workbench.dashboard.frame import Frame
+from rules import snapshot
+from rules.engine.document import Rule
+from rules.models import Version
+from rules.words import rule_in_words
+
+
+class Group(NamedTuple):
+    label: str
+    sums: Sums
+    filters: dict[str, Any]
+
+
+class Measure(NamedTuple):
+    title: str
+    interval: Callable[[Sums], intervals.Interval | None]
+    spell: Callable[[float], str]
+    only: str = ""
+
+
+_percent = "{:.1%}".format
+_PERFORMANCE = (
+    Measure("Cost a call", lambda s: intervals.mean(s.priced, s.priced_cost, s.cost_squares), usd),
+    Measure("Latency", lambda s: intervals.mean(s.timed, s.latency_ms, s.latency_squares), duration),
+    Measure("Errors", lambda s: intervals.rate(s.failed, s.settled), _percent, "failed"),
+)
+_QUALITY = (
+    Measure("Score", lambda s: intervals.mean(s.scored, s.score, s.score_squares, 1), "{:.2f}".format, "scored"),
+    Measure("Escalated", lambda s: intervals.rate(s.escalated, s.ran), _percent, "escalated"),
+)
+
+
+def _table(frame: Frame, title: str, noun: str, groups: list[Group], measures: tuple[Measure, ...]) -> Table:
+    everything = sum(group.sums.requests for group in groups)
+    requests = [
+        counted(sums.requests, frame.link(**filters), share(sums.requests, everything)) for _, sums, filters in groups
+    ]
+    columns = [
+        intervals.column(
+            [measure.interval(group.sums) for group in groups],
+            [frame.link(**group.filters, only=measure.only) for group in groups],
+            measure.spell,
+        )
+        for measure in measures
+    ]
+    rows = [list(row) for row in zip([Figure(group.label) for group in groups], requests, *columns, strict=True)]
+    return Table(title, [noun, "Requests", *(measure.title for measure in measures)], rows)
+
+
+def _rules_of_the_time(frame: Frame) -> dict[str, Rule]:
+    """A split that has since been ended shows for a range that began or ended while it ran."""
+    rules: dict[str, Rule] = {}
+    for moment in (frame.scope.since, frame.scope.until):
+        number = Version.objects.filter(created_at__lt=moment).values_list("number", flat=True).first()
+        found = snapshot.at(number).document.rules if number else []
+        rules |= {rule.id: rule for rule in found if _draws(rule) or (rule.condition and rule.condition.percent)}
+    return rules
+
+
+def _draws(rule: Rule) -> bool:
+    return rule.target.kind in ("models", "weights")
+
+
+def splits(frame: Frame) -> list[Block]:
+    rules, outside = _rules_of_the_time(frame), frame.sums("outside", "rule")
+    arms: dict[str, list[Group]] = {}
+    for (rule_id, item), sums in sorted(frame.sums("rule", "rule", "chosen").items()):
+        if item:
+            arms.setdefault(rule_id, []).append(Group(frame.model_name(item), sums, {"rule": rule_id, "chosen": item}))
+    names = {model.id: model.item.name for model in frame.policy.models}
+    tables = []
+    for rule_id in sorted(outside.keys() | (arms.keys() & rules.keys())):
+        rule, groups = rules.get(rule_id), arms.get(rule_id, [])
+        if not (rule and _draws(rule)):
+            groups = [Group("In the share", total(each.sums for each in groups), {"rule": rule_id})]
+        if rule_id in outside or not (rule and _draws(rule)):
+            groups.append(Group("Outside the share", outside.get(rule_id, NOTHING), {"outside": rule_id}))
+        table = _table(frame, rule.name if rule else frame.rule_name(rule_id), "Arm", groups, _PERFORMANCE + _QUALITY)
+        table.lead, table.wide = rule_in_words(rule, names) if rule else "", True
+        tables.append((-sum(group.sums.requests for group in groups), rule_id, table))
+    empty = Table("Splits", [], [], empty="No rule with weights or a percent of users served a request.", wide=True)
+    return [table for *_, table in sorted(tables)[:MOST_ROWS]] or [empty]
+
+
+def quality(frame: Frame) -> list[Block]:
+    models, rules = frame.sums("model", "item"), frame.sums("rule", "rule")
+    whole = total(models.values())
+    headline = {
+        "Mean score": Figure(f"{whole.score / whole.scored:.2f}", frame.link(only="scored"), "from 0 to 1")
+        if whole.scored
+        else Figure("–", note="no feedback yet"),
+        "Scored": counted(whole.scored, frame.link(only="scored"), f"{share(whole.scored, whole.ran)} of those run"),
+        "Escalated": Figure(
+            share(whole.escalated, whole.ran), frame.link(only="escalated"), f"{whole.escalated:,} of {whole.ran:,}"
+        ),
+    }
+
+    def table(noun: str, column: str, found: dict[str, Sums], name: Callable[[str], str]) -> Table:
+        busiest = sorted(found.items(), key=lambda pair: -pair[1].requests)
+        groups = [Group(name(key), sums, {column: key}) for key, sums in busiest if key]
+        return _table(frame, f"By {noun.lower()}", noun, groups, _QUALITY)
+
+    return [
+        Headline(headline),
+        table("Model", "item", models, frame.model_name),
+        table("Rule", "rule", rules, frame.rule_name),
+    ]

@@ -1,0 +1,110 @@
+"""The range and filters that every figure shares, and the way from a figure to its rows."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from routingplane.audit.figures import Scope, sums_by
+from routingplane.audit.rollups import DAY, HOURLY
+from routingplane.audit.tally import Sums
+from routingplane.workbench.dashboard.blocks import Series
+from rules.engine.policy import Policy
+from rules.models import Version
+
+HOURLY_UP_TO = timedelta(days=3)
+COLORS = 9
+_MOST_MARKS = 500
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.replace(tzinfo=None).isoformat(timespec="minutes")
+
+
+class Frame:
+    def __init__(self, scope: Scope, policy: Policy, baseline: str = "") -> None:
+        self.scope, self.policy, self.baseline = scope, policy, baseline
+        self.hourly = scope.until - scope.since <= HOURLY_UP_TO
+        self.step = timedelta(hours=1) if self.hourly else DAY
+        self.moments = [scope.since + self.step * n for n in range((scope.until - scope.since) // self.step)]
+        self._table = reverse("admin:audit_result_changelist")
+
+    def link(self, **filters: Any) -> str:
+        """The rows behind a figure."""
+        shared = self.scope._asdict()
+        wanted = {name: _stamp(v) if isinstance(v, datetime) else v for name, v in (shared | filters).items() if v}
+        return f"{self._table}?{urlencode(wanted)}"
+
+    def sums(self, view: str, *columns: str) -> dict[Any, Sums]:
+        return sums_by(view, self.scope, *columns)
+
+    def over_time(self, view: str, *columns: str) -> dict[Any, Sums]:
+        """By the start of each day or hour, and then `columns`."""
+        name = HOURLY[view] if self.hourly else view
+        return sums_by(name, self.scope, "starts", *columns, only=("requests", "cost", "credits", "trial_starts"))
+
+    def values(
+        self, found: dict[Any, Sums], measure: Callable[[Sums], float], group: Callable[[Any], Hashable]
+    ) -> dict[Any, list[float]]:
+        """From `over_time`, a value at each moment for each group of its keys."""
+        lines: dict[Any, list[float]] = {}
+        for key, sums in found.items():
+            line = lines.setdefault(group(key), [0] * len(self.moments))
+            line[(key[0] - self.scope.since) // self.step] += measure(sums)
+        return lines
+
+    def by_model(self, found: dict[Any, Sums], measure: Callable[[Sums], float]) -> list[Series]:
+        """Each model has one colour in every chart. Those that are neither busy nor dear share one."""
+        named = self._leading(found)
+        lines = self.values(found, measure, lambda key: key[1] if key[1] in named or not key[1] else None)
+        series = [
+            Series(self.model_name(item), lines[item], self.link(item=item), f"series-{number}")
+            for number, item in enumerate(named, 1)
+        ]
+        for key, label, link, color in (
+            (None, "Other models", self.link(), "other"),
+            ("", "Rejected", self.link(status="rejected"), "nothing"),
+        ):
+            series += [Series(label, lines[key], link, color)] if key in lines else []
+        return [each for each in series if any(each.values)]
+
+    @staticmethod
+    def _leading(found: dict[Any, Sums]) -> list[str]:
+        requests, cost = Counter[str](), Counter[str]()
+        for (_, item, *_), sums in found.items():
+            if item:
+                requests[item] += sums.requests
+                cost[item] += sums.cost
+        all_requests, all_cost = requests.total() or 1, cost.total() or 1
+        return sorted(requests, key=lambda item: -max(requests[item] / all_requests, cost[item] / all_cost))[:COLORS]
+
+    def model_name(self, item: str) -> str:
+        return self.policy.items[item].item.name if item in self.policy.items else item
+
+    def rule_name(self, rule: str) -> str:
+        return self.policy.rules[rule].rule.name if rule in self.policy.rules else rule
+
+    @cached_property
+    def axis(self) -> dict[str, Any]:
+        """The time axis. A mark's `at` is in steps from the start."""
+        versions = Version.objects.filter(created_at__gte=self.scope.since, created_at__lt=self.scope.until)
+        marks = [
+            {
+                "at": (moment - self.scope.since) / self.step,
+                "number": number,
+                "note": note[:80],
+                "link": reverse("workbench:version", args=[number]),
+            }
+            for number, moment, note in versions.values_list("number", "created_at", "note")[:_MOST_MARKS]
+        ]
+        several_days = self.scope.until - self.scope.since > DAY
+        style = ("%a %H:00" if several_days else "%H:00") if self.hourly else "%b %-d"
+        return {
+            "labels": [moment.strftime(style) for moment in self.moments],
+            "edges": [_stamp(moment) for moment in (*self.moments, self.scope.until)],
+            "marks": marks[::-1],
+        }

@@ -1,0 +1,123 @@
+"""The admin's home page."""
+
+from collections.abc import Callable
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+from django import forms
+from django.http import HttpRequest
+from django.utils import timezone
+
+from billing.models import Project
+from routingplane.access.models import ApiKey
+from routingplane.audit import rollups
+from routingplane.audit.figures import Scope, last_days
+from routingplane.audit.models import Result, Rollup
+from routingplane.audit.retention import midnight, pruned_before
+from routingplane.workbench.dashboard import comparisons, margin, savings, traffic
+from routingplane.workbench.dashboard.blocks import Block
+from routingplane.workbench.dashboard.frame import Frame
+from rules import snapshot
+from rules.engine.policy import Policy
+from rules.engine.vocabulary import SCENES
+from rules.runtime import database
+
+USUAL_DAYS = 14
+MOST_DAYS = 731
+PRESETS = {1: "Today", 7: "7 days", 14: "14 days", 30: "30 days", 90: "90 days"}
+LAG_WORTH_TELLING = 30
+_INTERVALS = "Beneath each figure is its 95% confidence interval. Where two bars overlap, the gap may be chance."
+
+
+class Tab(NamedTuple):
+    title: str
+    blocks: Callable[[Frame], list[Block]]
+    footnote: str = ""
+
+
+TABS = {
+    "traffic": Tab("Traffic", traffic.blocks, "Dashed lines mark policy changes. Click a bar or figure for its rows."),
+    "savings": Tab(
+        "Savings",
+        savings.blocks,
+        "Settled calls to language models that have a price. Latency is as reported, else as listed for the model.",
+    ),
+    "margin": Tab("Auto's margin", margin.blocks, "Credits are valued at the live policy's rate."),
+    "splits": Tab(
+        "Splits",
+        comparisons.splits,
+        f"{_INTERVALS} Requests are taken as independent, so a split by user is less certain than it looks.",
+    ),
+    "quality": Tab("Quality", comparisons.quality, f"{_INTERVALS} The Splits tab has these for each arm."),
+}
+
+
+class Range(forms.Form):
+    since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
+    project = forms.ChoiceField(required=False)
+    scene = forms.ChoiceField(required=False, choices=[("", "All scenes"), *((name, name) for name in SCENES)])
+
+    def __init__(self, given: dict[str, str], policy: Policy, *, with_baseline: bool) -> None:
+        usual = last_days(USUAL_DAYS, timezone.now())
+        dates = {"since": usual.since.date(), "until": usual.until.date() - timedelta(1)}
+        super().__init__(dates | {name: value for name, value in given.items() if value}, label_suffix="")
+        projects = [(each.id, str(each)) for each in Project.objects.only("name")]
+        self.fields["project"] = forms.ChoiceField(required=False, choices=[("", "All projects"), *projects])
+        if with_baseline and (models := [(each.id, each.item.name) for each in savings.baselines(policy)]):
+            self.fields["baseline"] = forms.ChoiceField(required=False, choices=models, label="Compare with")
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and (until == date.max or not 0 <= (until - since).days < MOST_DAYS):
+            self.add_error("until", f"Choose a day from the first one up to {MOST_DAYS - 1} days after it.")
+
+    def scope(self) -> Scope:
+        given = self.cleaned_data
+        return Scope(
+            midnight(given["since"]), midnight(given["until"]) + timedelta(1), given["project"], given["scene"]
+        )
+
+
+def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
+    """Unfold's DASHBOARD_CALLBACK."""
+    context["title"] = "Dashboard"
+    if not request.user.has_perm("audit.view_result"):
+        return context | {"forbidden": True}
+    policy, now = snapshot.live.get(), timezone.now()
+    if not (Rollup.objects.exists() or Result.objects.exists()):
+        return context | {"steps": _first_steps(request, policy)}
+    name = request.GET["tab"] if request.GET.get("tab") in TABS else "traffic"
+    form = Range(request.GET.dict(), policy, with_baseline=name == "savings")
+    spans = {label: last_days(days, now) for days, label in PRESETS.items()}
+    context |= {
+        "form": form,
+        "tabs": TABS,
+        "tab": name,
+        "footnote": TABS[name].footnote,
+        "presets": [(label, str(span.since.date()), str(now.date())) for label, span in spans.items()],
+    }
+    if not form.is_valid():
+        return context
+    frame = Frame(form.scope(), policy, form.cleaned_data.get("baseline", ""))
+    # One moment for all, so that the totals of one page agree while traffic goes on.
+    with database.snapshot():
+        blocks = TABS[name].blocks(frame)
+    lag, horizon = rollups.lag(now), pruned_before()
+    return context | {
+        "blocks": blocks,
+        "axis": frame.axis,
+        "preset": next((label for label, span in spans.items() if span[:2] == frame.scope[:2]), None),
+        "lag": round(lag) if lag > LAG_WORTH_TELLING else None,
+        "pruned_before": horizon if horizon and frame.scope.since.date() < horizon else None,
+    }
+
+
+def _first_steps(request: HttpRequest, policy: Policy) -> dict[str, Any]:
+    return {
+        "has_provider": bool(policy.document.providers),
+        "has_model": bool(policy.models),
+        "has_rule": bool(policy.rules),
+        "has_key": ApiKey.objects.filter(revoked_at=None).exists(),
+        "address": request.build_absolute_uri("/v1/route"),
+    }

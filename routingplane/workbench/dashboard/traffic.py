@@ -1,0 +1,161 @@
+"""Where the requests and the money went."""
+
+from collections import Counter
+from typing import Any
+
+from django.urls import reverse
+
+from routingplane.audit.figures import rule_hits, total
+from routingplane.audit.listing import STRATEGIES
+from routingplane.audit.tally import Sums
+from routingplane.workbench.dashboard.blocks import (
+    Block,
+    Chart,
+    Figure,
+    Headline,
+    Series,
+    Table,
+    counted,
+    credits,
+    duration,
+    portion,
+    share,
+    usd,
+)
+from routingplane.workbench.dashboard.frame import Frame
+from rules.engine.money import NANO
+from trials.models import Trial
+
+MOST_TRIALS_COUNTED = 100_000
+_REASONS = {
+    "unknown_model": "No model has the name asked for",
+    "model_does_not_fit": "The model asked for does not fit",
+    "no_model_fits": "No model fits",
+    "unpriced_model": "A model with no price, under a budget",
+}
+_STOPS = {
+    "paused": "Paused",
+    "rejected": "Rejected",
+    "expired": "Expired while paused",
+    "cancelled": "Cancelled while paused",
+}
+
+
+def blocks(frame: Frame) -> list[Block]:
+    models, timeline = frame.sums("model", "item"), frame.over_time("model", "item")
+    states = frame.sums("strategy", "strategy", "status", "code", "budget")
+    everything = total(models.values())
+    return [
+        _headline(frame, everything, states),
+        Chart("Requests by model", "count", frame.by_model(timeline, lambda sums: sums.requests)),
+        Chart("Cost by model", "usd", frame.by_model(timeline, lambda sums: sums.cost / NANO)),
+        _strategies(frame),
+        _trials(frame, timeline, everything),
+        _models(frame, models, everything),
+        _rules(frame, everything),
+        _stopped(frame, states, everything),
+    ]
+
+
+def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums]) -> Headline:
+    fallen = sum(each.requests for (strategy, *_), each in states.items() if strategy.startswith("fallback"))
+    paused, rejected = (
+        sum(each.requests for key, each in states.items() if key[1] == status) for status in ("paused", "rejected")
+    )
+    return Headline(
+        {
+            "Requests": counted(sums.requests, frame.link(), f"{sums.settled:,} settled"),
+            "Cost": Figure(usd(sums.cost), frame.link(), _unpriced(sums) or "at the providers' prices"),
+            "Credits billed": Figure(credits(sums.credits), frame.link(status="settled"), "to end users"),
+            "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "no rule or tier applied"),
+            "Paused or rejected": counted(
+                paused + rejected, frame.link(only="stopped"), f"{paused:,} paused, {rejected:,} rejected"
+            ),
+            "Users in trial": _users_in_trial(frame),
+        }
+    )
+
+
+def _unpriced(sums: Sums) -> str:
+    return f"without {sums.settled - sums.priced:,} unpriced" if sums.settled > sums.priced else ""
+
+
+def _users_in_trial(frame: Frame) -> Figure:
+    users = Trial.objects.filter(used__lt=frame.policy.trial_count)[:MOST_TRIALS_COUNTED].count()
+    text = f"{users:,}+" if users == MOST_TRIALS_COUNTED else f"{users:,}"
+    return Figure(text, reverse("admin:trials_trial_changelist"), "now, in all projects")
+
+
+def _strategies(frame: Frame) -> Chart:
+    lines = frame.values(frame.over_time("strategy", "strategy"), lambda sums: sums.requests, lambda key: key[1])
+    series = [
+        Series(label, lines[name], frame.link(strategy=name), name)
+        for name, label in STRATEGIES.items()
+        if name in lines
+    ]
+    if "" in lines:
+        series.append(Series("No model", lines[""], frame.link(only="no_fit"), "nothing"))
+    return Chart("Share of each strategy", "share", series, "Warm colours are the fallbacks, which no rule chose.")
+
+
+def _trials(frame: Frame, timeline: dict[Any, Sums], sums: Sums) -> Chart:
+    lines = frame.values(timeline, lambda sums: sums.trial_starts, lambda key: "")
+    series = [Series("New users", each, frame.link(only="trial_start"), "series-1") for each in lines.values()]
+    lead = f"{sums.trial_starts:,} users began a trial, and {sums.trial_requests:,} requests were made in one."
+    return Chart("Trials begun", "count", series if sums.trial_starts else [], lead)
+
+
+def _models(frame: Frame, models: dict[str, Sums], everything: Sums) -> Table:
+    def figures(sums: Sums, link: str, failed: str) -> list[Figure]:
+        return [
+            counted(sums.requests, link),
+            counted(sums.input_tokens, link),
+            counted(sums.output_tokens, link),
+            Figure(duration(sums.latency_ms / sums.timed) if sums.timed else "–", link if sums.timed else ""),
+            Figure(share(sums.failed, sums.settled), failed if sums.failed else ""),
+            Figure(usd(sums.cost), link, _unpriced(sums)),
+            portion(max(0, sums.cost), everything.cost, link),
+        ]
+
+    rows = [
+        [Figure(frame.model_name(item)), *figures(sums, frame.link(item=item), frame.link(item=item, only="failed"))]
+        if item
+        else [Figure("Rejected"), counted(sums.requests, frame.link(status="rejected")), *[Figure("")] * 6]
+        for item, sums in sorted(models.items(), key=lambda pair: (-pair[1].cost, -pair[1].requests))
+    ]
+    columns = ["Model", "Requests", "Tokens in", "Tokens out", "Latency", "A try failed", "Cost", "Share of cost"]
+    footer = [Figure("Total"), *figures(everything, frame.link(), frame.link(only="failed"))[:-1], Figure("")]
+    return Table("Models", columns, rows, wide=True, total=footer)
+
+
+def _rules(frame: Frame, everything: Sums) -> Table:
+    rules = frame.policy.document.rules
+    scenes = (None, frame.scope.scene)
+    idle = [rule.id for rule in rules if rule.enabled and not rule.shadow and (not scenes[1] or rule.scene in scenes)]
+    hits = dict.fromkeys(idle, 0) | rule_hits(frame.scope)
+    rows = [
+        [
+            Figure(frame.rule_name(rule)),
+            counted(n, link := frame.link(rule=rule)),
+            portion(n, everything.requests, link),
+        ]
+        for rule, n in Counter(hits).most_common()
+    ]
+    return Table("Hits for each rule", ["Rule", "Hits", "Share of requests"], rows, empty="The policy has no rules.")
+
+
+def _stopped(frame: Frame, states: dict[Any, Sums], everything: Sums) -> Table:
+    reasons: Counter[tuple[str, str, str]] = Counter()
+    for (_, status, code, budget), sums in states.items():
+        if code or budget:
+            reasons[status, code, budget] += sums.requests
+    rows = [
+        [
+            Figure(f'Budget "{budget}" had no room' if budget else _REASONS.get(code, code), note=code),
+            Figure(_STOPS[status], tone="bad" if status == "rejected" else "warn"),
+            counted(number, frame.link(status=status, code=code, budget=budget)),
+        ]
+        for (status, code, budget), number in reasons.most_common()
+    ]
+    lead = f"{everything.resumed:,} more were paused and have since run." if everything.resumed else ""
+    return Table("Paused and rejected", ["Reason", "Outcome", "Requests"], rows, lead)
