@@ -54,7 +54,16 @@ _SECTIONS: dict[str, list[dict[str, Any]]] = {
         table("Providers", "cloud", "catalog.provider"),
         link("Health", "monitor_heart", "health", "catalog.view_item"),
     ],
-    "Money": [],
+    "Money": [
+        table("Projects", "folder", "billing.project"),
+        table("Budgets", "savings", "billing.budget"),
+        link("Paused work", "pause_circle", "workbench:paused", "billing.view_ticket"),
+        table("Cap changes", "manage_history", "billing.capchange"),
+        table("Ledger", "account_balance", "billing.entry"),
+        link("Repricing", "price_change", "workbench:reprice", "billing.view_entry"),
+        link("Statements", "request_quote", "workbench:statements", "billing.view_entry"),
+        table("Webhook deliveries", "webhook", "billing.delivery"),
+    ],
     "People and keys": [
         table("API keys", "key", "access.apikey"),
         table("User preferences", "person_edit", "rules.preference"),

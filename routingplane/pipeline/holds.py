@@ -15,6 +15,8 @@ from routingplane.pipeline import answers
 from routingplane.pipeline.admission import blocked_by, hold_line
 from routingplane.pipeline.moves import advanced, cannot, commit, move
 from rules.engine.decision import Choice
+from rules.engine.pricing import Tokens
+from rules.errors import Conflict
 from rules.runtime import database
 
 _BATCH = 200
@@ -26,10 +28,12 @@ def _freeing(record: Record, kind: str = "release", cost: int = 0) -> list[Line]
     return [Line(kind, -(record.held or 0), cost, item=item, policy_version=record.policy_version)]
 
 
-def cancel(record: Record, now: datetime | None = None) -> Record:
+def cancel(record: Record, now: datetime | None = None, *, only_paused: bool = False) -> Record:
     def step(record: Record) -> Record:
         if record.status == "cancelled":
             return record
+        if only_paused and record.status == "run":
+            raise Conflict("This decision has resumed, and is running.", "id", code="invalid_state")
         if record.status not in ("paused", "run"):
             raise cannot(record, "cancelled")
         cancelled = advanced(record, status="cancelled", held=None)
@@ -54,7 +58,17 @@ def _expire(record: Record, payer: projects.Payer, now: datetime) -> None:
     charged = record.held if payer.on_expiry == "charge" else None
     expired = advanced(record, status="expired", held=None, charged=charged)
     announce(payer, "decision.expired", record.id, answers.event_data(expired), now)
-    commit(expired, _freeing(record) if charged is None else _freeing(record, "expiry", charged), now)
+    commit(expired, _freeing(record) if charged is None else [_expiry(record, charged)], now)
+
+
+def _expiry(record: Record, charged: int) -> Line:
+    """It carries the tokens that the estimate assumed, so that it can be repriced like a call."""
+    (line,), decision = _freeing(record, "expiry", charged), record.decision
+    # A hold that was topped up is the estimate of some other item.
+    if charged == decision.estimate:
+        tokens = Tokens(record.request.input_tokens or 0, decision.max_output_tokens or 0)
+        line.detail = {"tokens": tokens, "outcome": "ok", "estimated": True}
+    return line
 
 
 def top_up(record: Record, choice: Choice, estimate: int | None) -> tuple[Record, Blocked | None]:

@@ -12,9 +12,8 @@ from django.db.models import F, Max, Q
 from billing import corrections
 from billing.balances import ledger_total
 from billing.corrections import Correction, Terms
-from billing.models import Balance, Entry, Repricing, Ticket
+from billing.models import Balance, Entry, Repricing
 from routingplane.audit import results, store
-from routingplane.audit.record import decode
 from routingplane.pipeline.moves import advanced
 from rules.engine.vocabulary import MAX_ID
 from rules.errors import Conflict, Invalid, NotFound, Stale
@@ -111,10 +110,6 @@ def _book(batch: list[Correction], run: Repricing) -> None:
     for entry in entries:
         entry.created_at = run.created_at
         entry.detail |= {"repricing": run.pk, "author": run.author, "reason": run.reason}
-    # The audit must have a decision's last move before its correction, or that move would overwrite it.
-    waiting = Ticket.objects.filter(id__in=[each.decision_id for each in entries], audited=False)
-    if records := [decode(each) for each in waiting.values_list("record", flat=True)]:
-        results.write(records)
     for found in batch:
         if found.expired:
             _move_expired(found.entries[0])

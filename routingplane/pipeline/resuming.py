@@ -16,10 +16,11 @@ from routingplane.audit.record import Record
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import deadline, hold_line
 from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
-from routingplane.pipeline.moves import advanced, commit
+from routingplane.pipeline.moves import advanced, cannot, commit
 from rules import snapshot
 from rules.catalog.service import service
 from rules.engine.decide import asks_for_auto, decide, reconfirm
+from rules.errors import Conflict
 from rules.runtime import database
 from rules.snapshot import Snapshot
 
@@ -66,6 +67,29 @@ def _resume_project(payer: Payer, policy: Snapshot, unfit: set[str], now: dateti
                 holder = limit.holder(user_id)
                 known = held is not None and holder in left
                 left[holder] = left[holder] - needed if known else balances.standing(limit, user_id, now).room
+
+
+def make_room(record: Record, author: str, now: datetime) -> dict[str, int]:
+    """Raise each cap in a paused decision's way by just enough, and run it. Answers each budget's new cap.
+
+    It is one transaction, so that the room cannot go to other work first.
+    """
+    if record.status != "paused":
+        raise cannot(record, "resumed")
+    payer, raised = projects.payers.fresh()[record.project], {}
+    if not (resumed := _reconsidered(record, payer, snapshot.live.fresh(), now)):
+        raise Conflict("No model with a price fits this decision now, so a higher cap would not let it run.")
+    needed = resumed.held or 0
+    balances.open_balances(payer.limits, record.request.user_id, now)
+    try:
+        with database.brief():
+            while short := commit(resumed, [hold_line(resumed, needed)], now, payer.limits):
+                raised[short.limit.name] = short.spent + short.held + needed
+                projects.raise_cap(short.limit.id, raised[short.limit.name], author)
+            announce(payer, "decision.resumed", record.id, answers.event_data(resumed), now)
+    except Overtaken:
+        raise cannot(store.find(record.id), "resumed") from None
+    return raised
 
 
 def _reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime) -> Record | None:

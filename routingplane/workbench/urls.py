@@ -13,5 +13,6 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("replays/<int:number>/", replay, name="replay"),
     path("shadow-rules/", shadows, name="shadows"),
     path("policy/", include("routingplane.workbench.changes.urls")),
+    path("money/", include("routingplane.workbench.money.urls")),
     path("routers/", include("routingplane.workbench.routers.urls")),
 ]

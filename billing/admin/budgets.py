@@ -1,0 +1,110 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.utils import timezone
+
+from billing import projects
+from billing.admin.books import ProjectFilter
+from billing.admin.gauges import gauge
+from billing.models import Budget, CapChange
+from billing.periods import span_at
+from billing.templatetags.amounts import usd
+from rules.admin.base import Change, RowAdmin, titled
+from rules.admin.fields import Amount, tick
+from rules.admin.forms import RowForm, Section, convert
+from rules.engine.money import spell
+
+USERS_SHOWN = 20
+_author: ContextVar[str] = ContextVar("author")
+
+
+class BudgetForm(RowForm):
+    cap_usd = Amount("Cap (USD)", "Work that would go over it pauses, and resumes when there is room.", required=True)
+    timezone = forms.ChoiceField(
+        label="Time zone",
+        choices=lambda: [(zone, zone) for zone in sorted(projects.zones())],
+        initial="UTC",
+        help_text="A period begins at midnight here.",
+    )
+    per_user = tick("Per user", "Each user gets this cap, and every request must name its user.")
+    layout = (Section("Budget", ["project", "name", "cap_usd", "period", "timezone", "per_user"]),)
+
+    class Meta:
+        model = Budget
+        fields = ("project", "name", "period", "timezone", "per_user")
+        help_texts = {"period": "A total never resets. Weeks start on Monday."}
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["project"].disabled = self.fields["name"].disabled = not self.adding
+
+    def stored(self) -> dict[str, Any]:
+        return {"cap_usd": spell(self.instance.cap)}
+
+    def clean_name(self) -> str:
+        if self.adding and "/" in self.cleaned_data["name"]:
+            raise forms.ValidationError("A name may not contain a slash, since it is part of the API's addresses.")
+        return self.cleaned_data["name"]
+
+    def complete(self) -> None:
+        values = {name: self.cleaned_data[name] for name in projects.BudgetTerms.__struct_fields__}
+        self.terms = convert(values, projects.BudgetTerms)
+
+    def write(self) -> None:
+        row = self.instance
+        self.instance = projects.save_budget(row.project_id, row.name, self.terms, self.user.get_username())
+
+
+@admin.register(Budget)
+class BudgetAdmin(RowAdmin):
+    intro = "A request runs only if its estimate fits under every cap of its project. The faint part of a bar is held."
+    deleting = "Work that is paused by it will resume. What was spent stays in the ledger."
+    form, form_template = BudgetForm, "billing/budget.html"
+    list_display = ("budget", "limit", "used", "next_reset")
+    list_filter = (ProjectFilter,)
+    search_fields = ("name", "project__id", "project__name")
+    list_select_related = ("project",)
+    list_per_page = 50
+
+    @admin.display(ordering="project_id")
+    def budget(self, row: Budget) -> str:
+        return titled(row.name, row.project)
+
+    @admin.display(description="Cap", ordering="cap")
+    def limit(self, row: Budget) -> str:
+        return titled(usd(row.cap), projects.terms_in_words(row))
+
+    @admin.display(description="Spent and held")
+    def used(self, row: Budget) -> str:
+        return render_to_string("billing/fullest.html", {"gauge": gauge(row, timezone.now())})
+
+    def next_reset(self, row: Budget) -> str:
+        resets_at = span_at(timezone.now(), row.period, row.timezone).resets_at
+        return render_to_string("billing/reset.html", {"resets_at": resets_at, "zone": row.timezone})
+
+    def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        if not row:
+            return {}
+        user_id = request.GET.get("user_id", "").replace("\0", "")
+        return {
+            "gauge": gauge(row, timezone.now(), most=USERS_SHOWN, user_id=user_id),
+            "user_id": user_id,
+            "changes": CapChange.objects.filter(project=row.project_id, budget=row.name)[:10],
+        }
+
+    @contextmanager
+    def changing(self, request: HttpRequest) -> Iterator[Change]:
+        _author.set(request.user.get_username())
+        with super().changing(request) as change:
+            yield change
+
+    def remove(self, rows: QuerySet[Budget]) -> None:
+        for budget in rows.all():
+            projects.delete_budget(budget, _author.get())

@@ -1,0 +1,109 @@
+"""Projects. A webhook's address and secret are shown only to those who may change them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.utils.html import format_html_join
+from django.views.decorators.http import require_POST
+
+from billing import projects
+from billing.admin.gauges import gauge
+from billing.models import Project
+from rules.admin.base import RowAdmin, address, badge, titled
+from rules.admin.fields import Optional, Values, tick
+from rules.admin.forms import RowForm, Section, convert
+from rules.runtime.pages import page
+
+
+class ProjectForm(RowForm):
+    required_tags = Values("Required tags", "Every request of this project goes only to models with all of these.")
+    webhook_url = Optional("Webhook URL", "Gets resumed, expired and threshold events.", max_length=4096)
+    on_expiry = forms.ChoiceField(
+        label="When a hold expires unsettled",
+        choices=[("charge", "Book its estimate"), ("release", "Free it")],
+        help_text="Booking it means that silence cannot dodge a cap. A late report replaces the estimate.",
+    )
+    reveal_model = tick("Reveal the model", "The gateway names the model that served, where Auto chose it.")
+    layout = (
+        Section("Project", ["id", "name", "required_tags", "on_expiry", "reveal_model"]),
+        Section("Webhook", ["webhook_url"]),
+    )
+
+    class Meta:
+        model = Project
+        fields = ("id", "name", "required_tags", "on_expiry", "reveal_model", "webhook_url")
+        help_texts = {"id": "What requests send as their project. It cannot be changed later."}
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if not self.user.has_perm("billing.change_project"):
+            del self.fields["webhook_url"]
+
+    def clean_id(self) -> str:
+        if self.adding and "/" in self.cleaned_data["id"]:
+            raise forms.ValidationError("An id may not contain a slash, since it is part of the API's addresses.")
+        return self.cleaned_data["id"]
+
+    def complete(self) -> None:
+        values = {name: getattr(self.instance, name) for name in projects.ProjectTerms.__struct_fields__}
+        self.terms = convert(values | {"required_tags": values["required_tags"] or []}, projects.ProjectTerms)
+
+    def write(self) -> None:
+        projects.save_project(self.instance.id, self.terms)
+
+
+@admin.register(Project)
+class ProjectAdmin(RowAdmin):
+    intro = "A project is who pays. It has budgets, and can be told by webhook when its work resumes or expires."
+    form, form_template = ProjectForm, "billing/project.html"
+    list_display = ("project", "budgets", "on_expiry", "webhook")
+    search_fields = ("id", "name")
+    list_per_page = 50
+    actions = ()
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """The ledger names its projects for good."""
+        return False
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Project]:
+        return super().get_queryset(request).prefetch_related("budgets")
+
+    @admin.display(ordering="id")
+    def project(self, row: Project) -> str:
+        return titled(row, row.id)
+
+    def budgets(self, row: Project) -> str:
+        links = [(address(type(each), "change", each.pk), each.name) for each in row.budgets.all()]
+        return format_html_join(", ", '<a class="rp-link" href="{}">{}</a>', links) or "No cap"
+
+    def webhook(self, row: Project) -> str:
+        return badge("on", "good") if row.webhook_url else badge("off")
+
+    def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        return {"gauges": [gauge(each, timezone.now()) for each in row.budgets.all()] if row else []}
+
+    def get_urls(self) -> list[URLPattern]:
+        view = page("billing.change_project")(require_POST(self.secret))
+        return [path("secret/", view, name="billing_project_secret"), *super().get_urls()]
+
+    def secret(self, request: HttpRequest) -> HttpResponse:
+        """Only a POST shows it, so that it is in no address, cache or message."""
+        project = get_object_or_404(Project, id=request.POST.get("project", "").replace("\0", ""))
+        back = address(Project, "change", project.id)
+        if "rotate" not in request.POST:
+            self.log_change(request, project, "Looked at the webhook secret.")
+            return self.render(
+                request, "billing/secret.html", f"Webhook secret of {project}", project=project, back=back
+            )
+        projects.rotate_secret(project.id, timezone.now())
+        self.log_change(request, project, "Rotated the webhook secret.")
+        messages.success(
+            request, "There is a new webhook secret. For 24 hours, events are signed with the old one too."
+        )
+        return redirect(back)

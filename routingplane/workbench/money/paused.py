@@ -1,0 +1,80 @@
+"""The queue of paused work."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count, Sum
+from django.db.models.functions import Least
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from billing import balances, projects
+from billing.ledger import MAX_LINE
+from billing.models import Ticket
+from billing.templatetags.amounts import usd
+from routingplane.audit import store
+from routingplane.audit.record import decode
+from routingplane.pipeline import holds, resuming
+from rules.errors import Refusal
+from rules.runtime.pages import page, render_page
+
+PAGE_SIZE = 50
+_SUMMED_UP_TO = MAX_LINE // 100
+
+
+class Gap(NamedTuple):
+    limit: projects.Limit
+    amount: int
+    resets_at: datetime | None
+
+
+@page("billing.view_ticket", "billing.change_ticket")
+def paused(request: HttpRequest) -> HttpResponse:
+    if request.method == "POST":
+        try:
+            messages.success(request, _raise(request) if "raise" in request.POST else _cancel(request))
+        except Refusal as refusal:
+            messages.error(request, f"Nothing was changed. {refusal.message}")
+        return redirect(request.get_full_path())
+    project, after = (request.GET.get(name, "").replace("\0", "") for name in ("project", "after"))
+    waiting = Ticket.objects.filter(status="paused")
+    shown = waiting.filter(project=project) if project else waiting
+    tickets = list(shown.filter(id__gt=after).order_by("id")[: PAGE_SIZE + 1])
+    # The bound keeps a full queue of absurd estimates from overflowing the sum.
+    queues = waiting.values("project").annotate(count=Count("id"), amount=Sum(Least("amount", _SUMMED_UP_TO)))
+    return render_page(
+        request,
+        "billing/paused.html",
+        "Paused work",
+        project=project,
+        queues=queues.order_by("-count")[:12],
+        rows=list(_rows(tickets[:PAGE_SIZE], timezone.now())),
+        after=tickets[PAGE_SIZE - 1].id if len(tickets) > PAGE_SIZE else "",
+    )
+
+
+def _rows(tickets: list[Ticket], now: datetime) -> Iterator[dict[str, Any]]:
+    payers, standing = projects.payers.fresh(), cache(balances.standing)
+    for ticket in tickets:
+        found = [(each, standing(each, each.holder(ticket.user_id), now)) for each in payers[ticket.project].limits]
+        gaps = [Gap(limit, ticket.amount - each.room, each.span.resets_at) for limit, each in found]
+        yield {"ticket": ticket, "record": decode(ticket.record), "gaps": [gap for gap in gaps if gap.amount > 0]}
+
+
+def _raise(request: HttpRequest) -> str:
+    if not request.user.has_perm("billing.change_budget"):
+        raise PermissionDenied
+    raised = resuming.make_room(store.find(request.POST["raise"]), request.user.get_username(), timezone.now())
+    caps = [f'The cap of "{name}" is now {usd(cap)}.' for name, cap in raised.items()]
+    return " ".join(["The decision is running.", *(caps or ["No cap had to be raised."])])
+
+
+def _cancel(request: HttpRequest) -> str:
+    # One that has resumed since the page was drawn may be spending its hold by now.
+    holds.cancel(store.find(request.POST.get("cancel", "")), only_paused=True)
+    return "The decision is cancelled."
