@@ -63,7 +63,7 @@ def cross_validate(
             for fold in range(FOLDS):
                 progress((shuffle * FOLDS + fold + 1) / (shuffles * FOLDS + 2))
                 scorer = Scorer(table.fit(np.flatnonzero(folds != fold)))
-                for row in np.flatnonzero(folds == fold):
+                for row in np.flatnonzero(folds == fold).tolist():
                     scorings[shuffle, row] = scorer.score_features(table.features(row))
         artifact = table.fit(np.arange(len(examples)))
     artifact["quantiles"] = np.quantile(scorings, (np.arange(_QUANTILES) + 0.5) / _QUANTILES).tolist()

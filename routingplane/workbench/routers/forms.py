@@ -4,6 +4,7 @@ from urllib.parse import urlencode
 
 from django import forms
 from django.urls import reverse
+from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from rules.catalog.models import Item
 from rules.engine.vocabulary import AUTO
@@ -18,7 +19,9 @@ class UploadForm(forms.Form):
     name = forms.CharField(help_text="A name that is in use gets a new version. Rules keep the version that they have.")
     weak = forms.CharField(label="Column with the weak model's outcome", initial="weak")
     strong = forms.CharField(label="Column with the strong model's outcome", initial="strong")
-    file = forms.FileField(label="Examples", widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.json,.jsonl,.ndjson"}))
+    file = forms.FileField(
+        label="Examples", widget=UnfoldAdminFileFieldWidget({"accept": ".csv,.tsv,.txt,.json,.jsonl,.ndjson"})
+    )
 
     def clean_name(self) -> str:
         try:
