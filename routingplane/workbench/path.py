@@ -62,9 +62,10 @@ class Offer:
 
 @dataclass
 class Path:
-    """The `more_` counts are of rows left out of a very long list."""
+    """`strays` means that the record no longer leads to its decision. The `more_` counts are of rows left out."""
 
     record: Record
+    strays: bool
     chosen: Model | None
     estimate: str
     rules: list[Step]
@@ -81,7 +82,7 @@ def path_of(record: Record, policy: Policy | None = None) -> Path:
     """By `policy`, else by the version that decided it."""
     policy = policy or snapshot.at(record.decided_version or record.policy_version)
     request, decision = record.request, record.decision
-    trace, fit = explain(policy, request, record.facts)[1], Fit(request, record.facts)
+    (again, trace), fit = explain(policy, request, record.facts), Fit(request, record.facts)
     subject = Subject(request, record.facts, policy.known_tier(request))
     names = {each.id: each.item.name for each in policy.models}
 
@@ -90,6 +91,8 @@ def path_of(record: Record, policy: Policy | None = None) -> Path:
     rules = [_rule(tried, policy, subject, names) for tried in trace.rules if tried.id not in hidden]
     return Path(
         record,
+        (again.rule, again.selected and again.selected.item)
+        != (decision.rule, decision.selected and decision.selected.item),
         policy.items.get(decision.selected.item) if decision.selected else None,
         _amount(decision.estimate),
         rules,

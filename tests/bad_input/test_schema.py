@@ -7,6 +7,7 @@ import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -56,6 +57,8 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_schema_does_not_de
 ):
     api, statuses, faults = embedded.api, set(), []
     schema = schemathesis.openapi.from_dict(api.get("/v1/schema").json)
+    # A spoilt key would end the request at a 401.
+    schema.config.generation.update(with_security_parameters=False)
     operations = [each.ok() for each in schema.get_all_operations()]
     assert {"/v1/route", "/v1/chat/completions", "/v1/policy"} <= {each.path for each in operations}
 
@@ -78,10 +81,14 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_schema_does_not_de
             api.put("/v1/projects/team/budgets/all", {"cap_usd": 1000})
             try:
                 SEEDED(given(case=operation.as_strategy(generation_mode=mode), real=st.booleans())(send))()
+            except Unsatisfiable:
+                # Any text is a valid id, so an endpoint that takes nothing else has no invalid request.
+                assert mode is GenerationMode.NEGATIVE
+                assert not list(operation.body), operation.label
             except BaseExceptionGroup as failures:
                 faults.append(f"{operation.label}: {failures.message}")
 
     assert not faults, "\n\n".join(faults)
-    assert {400, 404} <= statuses
+    assert statuses & {400, 401, 404} == {400, 404}
     assert 200 in statuses or mode is GenerationMode.NEGATIVE
     assert "Traceback" not in embedded.logs

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from routingplane.audit.models import ERASED
 from routingplane.audit.record import Record
 from routingplane.workbench.replay.gaps import Gaps, Kept
 from rules import snapshot
@@ -14,6 +15,8 @@ from rules.engine.decision import Decision
 from rules.engine.policy import Policy
 from rules.engine.request import Facts
 from rules.engine.vocabulary import AUTO
+
+USER_ERASED = "Its user has been erased, and rules, splits and models can all depend on who asked"
 
 
 def went_through_auto(decision: Decision, facts: Facts) -> bool:
@@ -40,6 +43,8 @@ class Replayer:
     def again(self, record: Record) -> Decision | str:
         """The decision that this policy would have made, or why that cannot be known."""
         request, facts = record.request, self.facts_of(record)
+        if request.user_id and request.user_id.startswith(ERASED):
+            return USER_ERASED
         decision = decide(self.policy, request, facts)
         if not went_through_auto(decision, facts):
             return decision

@@ -3,14 +3,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from routingplane.audit import store
-from routingplane.audit.models import Result
+from routingplane.audit import results, store
+from routingplane.audit.models import ERASED, Result
 from routingplane.audit.record import decode
 from routingplane.pipeline import escalating, holds, resuming
 from routingplane.workbench import traffic
+from routingplane.workbench.path import path_of
 from routingplane.workbench.replay import gaps
 from routingplane.workbench.replay.comparing import PARENT_CHANGES, replay
-from routingplane.workbench.replay.deciding import Replayer
+from routingplane.workbench.replay.deciding import USER_ERASED, Replayer
 from routingplane.workbench.replay.impact import impact_text
 from rules import snapshot
 from rules.engine.document import Learned, Rule, Target
@@ -172,6 +173,16 @@ def test_a_resumed_decision_is_judged_by_the_version_that_chose_its_model():
     resuming.resume(datetime.now(UTC))
     assert store.find(paused.id).decided_version
     assert unknown(replay(live)) == {f'Rule "sql" {gaps.PATTERN}': 1}
+
+
+def test_an_erased_users_requests_are_not_taken_for_a_change():
+    live = go_live(EVERYONE, rule("ann", "sonnet", 5, users=["ann"]))
+    record = send(user_id="ann")
+    assert not path_of(record).strays
+    record.request.user_id, record.revision = f"{ERASED}1", 1
+    results.write([record])
+    assert unknown(replay(live)) == {USER_ERASED: 1}
+    assert path_of(record).strays
 
 
 def test_it_reads_the_newest_requests_of_the_period_across_pages(monkeypatch):
