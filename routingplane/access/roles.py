@@ -2,14 +2,20 @@
 
 from fnmatch import fnmatch
 
-from django.contrib.auth.models import Group, Permission
+from django.contrib.auth.models import Group, Permission, User
 
-_APPS = ("rules", "catalog", "learning", "trials", "billing", "audit", "access", "workbench")
+_APPS = ("rules", "catalog", "learning", "trials", "billing", "audit", "access", "workbench", "auth")
 ROLES: dict[str, tuple[str, ...]] = {
     "operator": ("rules.*", "catalog.*", "learning.*", "trials.*", "billing.*", "access.*", "workbench.*"),
     "approver": ("rules.approve_draft",),
     "finance": ("billing.*_budget", "billing.change_ticket", "billing.reprice_entry"),
     "analyst": (),
+}
+DESCRIPTIONS = {
+    "operator": "change routing, models, projects, budgets and keys",
+    "approver": "approve another person's draft",
+    "finance": "change caps, deal with paused work and reprice",
+    "analyst": "look at everything and change nothing",
 }
 # Who may approve is a choice of its own, not part of being an operator.
 _RESERVED = {"rules.approve_draft": "approver"}
@@ -26,3 +32,9 @@ def create_groups() -> None:
             if _RESERVED.get(name, role) == role and any(fnmatch(name, each) for each in ("*.view_*", *patterns))
         ]
         Group.objects.get_or_create(name=role)[0].permissions.add(*granted)
+
+
+def holds(user: User, role: str) -> bool:
+    """Whether the user has every right of the role, by whatever means."""
+    rights = Permission.objects.filter(group__name=role).values_list("content_type__app_label", "codename")
+    return user.has_perms([f"{app}.{codename}" for app, codename in rights])

@@ -1,0 +1,118 @@
+"""Users, roles and lock-outs. Whoever can edit any of them can give themselves any right, so only a superuser may."""
+
+from typing import Any
+
+from axes.models import AccessAttempt
+from django import forms
+from django.contrib import admin
+from django.contrib.auth import admin as stock
+from django.contrib.auth.models import Group, User
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
+
+from routingplane.access.roles import DESCRIPTIONS, ROLES
+from rules.admin.base import ListAdmin, badge
+
+admin.site.unregister([User, Group])
+
+
+def _is_superuser(request: HttpRequest) -> bool:
+    return bool(getattr(request.user, "is_superuser", False))
+
+
+class _ForSuperusers(ListAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return _is_superuser(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return _is_superuser(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return _is_superuser(request)
+
+
+class _Roles(forms.ModelMultipleChoiceField):
+    def label_from_instance(self, group: Any) -> str:
+        return f"{group.name}: {DESCRIPTIONS[group.name]}" if group.name in DESCRIPTIONS else group.name
+
+
+@admin.register(User)
+class UserAdmin(stock.UserAdmin, _ForSuperusers):
+    form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
+    intro = "The people who sign in here. Only a superuser can add them or change their roles."
+    list_display = ("username", "email", "roles", "is_active", "last_login")
+    list_filter = ("groups", "is_superuser", "is_active")
+    filter_horizontal = ()
+    readonly_fields = ("last_login", "date_joined")
+    add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "groups")}),)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if not obj:
+            return self.add_fieldsets
+        password = ("password",) if _is_superuser(request) else ()
+        return (
+            (None, {"fields": ("username", *password, "first_name", "last_name", "email")}),
+            ("Rights", {"fields": ("is_active", "is_staff", "is_superuser", "groups", "last_login", "date_joined")}),
+        )
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        """The last superuser must not be able to lock everyone out."""
+        own = ("is_active", "is_staff", "is_superuser") if obj == request.user else ()
+        return (*self.readonly_fields, *own)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return obj != request.user and super().has_delete_permission(request, obj)
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        widget = UnfoldAdminCheckboxSelectMultipleWidget
+        return _Roles(Group.objects.order_by("name"), label="Roles", widget=widget, required=False)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        if db_field.name == "groups":
+            return self.formfield_for_manytomany(db_field, request)
+        return super().formfield_for_dbfield(db_field, request, **options)
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        # An account has no use here but to sign in.
+        obj.is_staff = obj.is_staff or not change
+        super().save_model(request, obj, form, change)
+
+    @admin.display(description="Roles")
+    def roles(self, user: User) -> str:
+        return badge("superuser", "warn") if user.is_superuser else ", ".join(each.name for each in user.groups.all())
+
+
+@admin.register(Group)
+class GroupAdmin(stock.GroupAdmin, _ForSuperusers):
+    intro = "Roles are groups of permissions. The four that are built in regain any of theirs at the next upgrade."
+    list_display = ("name", "may")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return ("name",) if obj and obj.name in ROLES else ()
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return not (obj and obj.name in ROLES) and super().has_delete_permission(request, obj)
+
+    @admin.display(description="Its members")
+    def may(self, group: Group) -> str:
+        return DESCRIPTIONS.get(group.name, "")
+
+
+@admin.register(AccessAttempt)
+class FailedSignInAdmin(_ForSuperusers):
+    intro = "Five wrong passwords lock a name out from that address for 15 minutes. Delete its row to let it in sooner."
+    list_display = ("username", "ip_address", "failures_since_start", "attempt_time")
+    list_display_links = None
+    fields = list_display
+    search_fields = ("username", "ip_address")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

@@ -1,0 +1,107 @@
+"""A rule's condition as form fields. What a field cannot hold exactly stays in JSON, so nothing is ever lost."""
+
+from typing import Any
+
+from django import forms
+
+from rules.admin.fields import Instant, Metadata, Number, Optional, Values, tick
+from rules.admin.forms import given
+from rules.engine.patterns import check_pattern
+from rules.engine.vocabulary import MAX_COUNT, TIERS
+from rules.errors import Invalid
+from rules.runtime.fields import choices
+
+WHEN, UNLESS, NESTED = "when_", "unless_", "nested"
+
+
+def _valid_pattern(pattern: str) -> None:
+    if fault := check_pattern(pattern):
+        raise forms.ValidationError(f"This is not a valid RE2 pattern: {fault}.")
+
+
+def _flat() -> dict[str, forms.Field]:
+    commas = "Any one of these, with commas between them."
+    return {
+        "inAutoModelTrial": tick("User is in trial", "One of a user's first Auto requests."),
+        "toolsetInventoryKeys": Values("Toolsets", f"{commas} Such as: fal_image, fal_video"),
+        "users": Values("Users", f"User ids. {commas}"),
+        "projects": Values("Projects", f"Project ids. {commas}"),
+        "agents": Values("Agents", commas),
+        "tasks": Values("Tasks", commas),
+        "tiers": forms.MultipleChoiceField(
+            label="Tiers",
+            help_text="The tier that the request's agent, task or needs give it.",
+            choices=choices(TIERS),
+            widget=forms.CheckboxSelectMultiple,
+            required=False,
+        ),
+        "minInputTokens": Number("Input tokens at least", most=MAX_COUNT, whole=True),
+        "maxInputTokens": Number("Input tokens at most", most=MAX_COUNT, whole=True),
+        "promptRegex": Optional(
+            "Prompt pattern",
+            "An RE2 pattern, found anywhere in the prompt. Start it with (?i) to ignore case.",
+            strip=False,
+            max_length=4096,
+            validators=[_valid_pattern],
+        ),
+        "metadata": Metadata("Metadata", "Each key must have one of its values. Put commas between values."),
+        "percent": Number("Share of users (%)", "The same users every time. Raising it only adds users.", most=100),
+        "activeFrom": Instant("From (UTC)"),
+        "activeUntil": Instant("Until (UTC)"),
+        "budgetUsedAbove": Number("Budget used above (%)", "Of the fullest budget that applies.", most=100),
+    }
+
+
+_FLAT = _flat()
+
+
+def fields() -> dict[str, forms.Field]:
+    nested = forms.JSONField(
+        label="Alternatives and nested conditions",
+        help_text='JSON, as in a policy file: {"anyOf": [{"agents": ["Plan"]}, {"minInputTokens": 50000}]}',
+        widget=forms.Textarea({"rows": 5, "spellcheck": "false"}),
+        required=False,
+    )
+    return {prefix + key: field for prefix in (WHEN, UNLESS) for key, field in _flat().items()} | {NESTED: nested}
+
+
+def _fits(key: str, value: Any) -> bool:
+    """Whether the value would come back from its field as it went in."""
+    if key not in _FLAT or not given({key: value}):
+        return False
+    field = _FLAT[key]
+    shown = field.prepare_value(value)
+    # A browser drops line breaks from a one-line input.
+    if any(mark in text for text in _texts(value) for mark in "\r\n"):
+        return False
+    try:
+        return bool(field.clean(shown) == value)
+    except forms.ValidationError:
+        return False
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [*value, *(text for each in value.values() for text in each)]
+    return value if isinstance(value, list) else [str(value)]
+
+
+def to_fields(condition: dict[str, Any]) -> dict[str, Any]:
+    """`condition` is valid and canonical."""
+    values = {WHEN + key: value for key, value in condition.items() if _fits(key, value)}
+    rest = {key: value for key, value in condition.items() if WHEN + key not in values}
+    if rest.get("not") and all(_fits(key, value) for key, value in rest["not"].items()):
+        values |= {UNLESS + key: value for key, value in rest.pop("not").items()}
+    return values | {NESTED: rest or None}
+
+
+def from_fields(values: dict[str, Any]) -> dict[str, Any]:
+    condition, exception = (given({key: values[prefix + key] for key in _FLAT}) for prefix in (WHEN, UNLESS))
+    if exception:
+        condition["not"] = exception
+    nested = {} if values[NESTED] is None else values[NESTED]
+    if not isinstance(nested, dict):
+        raise Invalid('This must be a JSON object, such as {"anyOf": [...]}.', NESTED)
+    if twice := sorted(nested.keys() & condition.keys()):
+        raise Invalid(f'"{twice[0]}" is given both here and in a field above. Keep one of the two.', NESTED)
+    return condition | nested

@@ -1,0 +1,206 @@
+"""Form fields whose values are spelt as in a policy document."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import zip_longest
+from typing import Any
+
+from django import forms
+from django.forms.utils import flatatt
+from django.template.loader import render_to_string
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from rules.engine.money import plain
+from rules.runtime.fields import choices
+
+
+def choice(label: str, values: Iterable[str], blank: str, help_text: str = "") -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=[("", blank), *choices(values)], required=False, help_text=help_text)
+
+
+def tick(label: str, help_text: str = "") -> forms.BooleanField:
+    return forms.BooleanField(label=label, required=False, help_text=help_text)
+
+
+class Optional(forms.CharField):
+    def __init__(self, label: str, help_text: str = "", *, required: bool = False, **options: Any) -> None:
+        super().__init__(label=label, help_text=help_text, required=required, **options)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return self.to_python(self.prepare_value(initial)) != self.to_python(data)
+        except forms.ValidationError:
+            return True
+
+
+class _ModelSelect(forms.Widget):
+    """The page's script adds the options from one list, so that many pickers over many models render quickly."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        attributes = flatatt(self.build_attrs(self.attrs, attrs))
+        return format_html(
+            '<select name="{0}"{1}><option value="{2}">{2}</option></select>', name, attributes, value or ""
+        )
+
+
+class ModelPicker(Optional):
+    """An item id. Whether it exists is checked with the rest of the policy."""
+
+    def __init__(
+        self, label: str, help_text: str = "", *, category: str = "llm", auto: bool = False, **options: Any
+    ) -> None:
+        blank = options.pop("blank", "Choose a model")
+        widget = _ModelSelect({"data-models": category, "data-auto": auto, "data-blank": blank})
+        super().__init__(label, help_text, strip=False, widget=widget, **options)
+
+
+class Values(Optional):
+    """A list of names, with commas between them. One that holds a comma goes in double quotes."""
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, list):
+            return value
+        return ", ".join('"' + each.replace('"', '""') + '"' if {",", '"'} & set(each) else each for each in value)
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            lines = list(csv.reader(io.StringIO(value or "", newline=""), skipinitialspace=True, strict=True))
+        except csv.Error:
+            raise forms.ValidationError("Put commas between the values, and close every double quote.") from None
+        return [name for line in lines for each in line if (name := each.strip())]
+
+
+class Number(Optional):
+    """Zero or more. A whole number stays whole, so that saving a form untouched changes nothing."""
+
+    def __init__(self, label: str, help_text: str = "", *, most: int, whole: bool = False, **options: Any) -> None:
+        self.checked = (forms.IntegerField if whole else forms.FloatField)(min_value=0, max_value=most, required=False)
+        widget = forms.TextInput({"inputmode": "numeric" if whole else "decimal"})
+        super().__init__(label, help_text, widget=widget, **options)
+
+    def to_python(self, value: Any) -> Any:
+        text = super().to_python(value)
+        number = self.checked.clean(text)
+        return int(number) if text and text.isdecimal() else number
+
+
+class Amount(Optional):
+    widget = forms.TextInput({"inputmode": "decimal"})
+
+    def to_python(self, value: Any) -> Any:
+        text = super().to_python(value)
+        try:
+            return plain(text, "This") if text else None
+        except ValueError as error:
+            raise forms.ValidationError(f"{error}.".replace("`", "")) from None
+
+
+class Share(Amount):
+    """A fraction of one, shown as a percentage."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return f"{(Decimal(str(value)) * 100).normalize():f}" if isinstance(value, int | float) else value
+
+    def to_python(self, value: Any) -> Any:
+        if (percent := super().to_python(value)) is None:
+            return None
+        if Decimal(percent) > 100:
+            raise forms.ValidationError("This must be between 0 and 100.")
+        return float(Decimal(percent) / 100)
+
+
+class Instant(Optional):
+    widget = forms.TextInput({"type": "datetime-local"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return value[:19] if isinstance(value, str) else value
+
+    def to_python(self, value: Any) -> Any:
+        moment: datetime | None = forms.DateTimeField().to_python(value)
+        return moment and moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+class _RowsWidget(forms.Widget):
+    use_fieldset = True
+
+    def __init__(self, columns: Mapping[str, forms.Field], add: str, shares: bool) -> None:
+        super().__init__()
+        self.columns, self.add, self.shares = columns, add, shares
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[dict[str, str]]:
+        posted = zip_longest(*(data.getlist(f"{name}.{column}") for column in self.columns), fillvalue="")
+        return [dict(zip(self.columns, cells, strict=True)) for cells in posted if any(cells)]
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        def cells(row: dict[str, Any]) -> list[str]:
+            return [
+                field.widget.render(
+                    f"{name}.{key}", field.prepare_value(row.get(key)), {"aria-label": str(field.label)}
+                )
+                for key, field in self.columns.items()
+            ]
+
+        context = {"widget": self, "name": name, "rows": [cells(row) for row in value or ()], "blank": cells({})}
+        return render_to_string("rules/editing/rows.html", context)
+
+
+class Rows(forms.Field):
+    """A list of mappings, as a table to which rows are added."""
+
+    def __init__(
+        self, label: str, help_text: str = "", *, add: str, shares: bool = False, **columns: forms.Field
+    ) -> None:
+        self.columns = columns
+        super().__init__(label=label, help_text=help_text, required=False, widget=_RowsWidget(columns, add, shares))
+
+    def to_python(self, value: Any) -> Any:
+        rows = []
+        for number, row in enumerate(value or (), 1):
+            cleaned = {}
+            for key, field in self.columns.items():
+                try:
+                    cleaned[key] = field.clean(field.prepare_value(row.get(key)))
+                except forms.ValidationError as error:
+                    raise forms.ValidationError(f"Row {number}, {field.label}: {error.messages[0]}") from None
+            rows.append({key: cell for key, cell in cleaned.items() if cell is not None})
+        return rows
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return self.to_python(self.prepare_value(initial)) != self.to_python(data)
+        except forms.ValidationError:
+            return True
+
+
+class ModelList(Rows):
+    """Item ids, in order."""
+
+    def __init__(self, label: str, help_text: str = "") -> None:
+        super().__init__(label, help_text, add="Add a model", model=ModelPicker("Model"))
+
+    def prepare_value(self, value: Any) -> Any:
+        return [{"model": each} if isinstance(each, str) else each for each in value or ()]
+
+    def to_python(self, value: Any) -> Any:
+        return [row["model"] for row in super().to_python(value)]
+
+
+class Metadata(Rows):
+    """Keys, each with the values that it may have."""
+
+    def __init__(self, label: str, help_text: str = "") -> None:
+        key, values = Optional("Key", required=True), Values("Is one of", required=True)
+        super().__init__(label, help_text, add="Add a key", key=key, values=values)
+
+    def prepare_value(self, value: Any) -> Any:
+        return [{"key": key, "values": each} for key, each in value.items()] if isinstance(value, dict) else value
+
+    def to_python(self, value: Any) -> Any:
+        rows = super().to_python(value)
+        if len(wanted := {row["key"]: row["values"] for row in rows}) < len(rows):
+            raise forms.ValidationError("A key is listed twice. Put all its values in one row.")
+        return wanted

@@ -1,0 +1,119 @@
+"""What every editing form has: sections, a guard against overwriting another's change, and refusals in place."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import msgspec
+from django import forms
+from django.db.models import Model
+
+from rules.admin.fields import Optional
+from rules.errors import Refusal, invalid_from
+
+T = TypeVar("T")
+# Not part of any policy, and changed without a form.
+_OPERATIONAL = ("in_service", "secret")
+_POSITION = re.compile(r"(?<=\(at )(?:rules|items|providers)\[\d+\]\.?")
+
+
+class Section(NamedTuple):
+    title: str
+    fields: Sequence[Any]
+    intro: str = ""
+    folded: bool = False
+
+
+def fingerprint(row: Model) -> str:
+    values = [getattr(row, field.attname) for field in row._meta.fields if field.name not in _OPERATIONAL]
+    return sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def convert(data: Any, part: type[T]) -> T:
+    try:
+        return msgspec.convert(data, part)
+    except msgspec.ValidationError as error:
+        raise invalid_from(error) from None
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """Without what was left blank. Zero is a value."""
+    return {name: value for name, value in values.items() if value is not False and value not in (None, "", [], {})}
+
+
+def in_words(refusal: Refusal) -> str:
+    """A row's position in the whole document means nothing to someone who is looking at a form."""
+    return _POSITION.sub("", refusal.message).replace(" (at )", "").replace("`", "")
+
+
+class RowForm(forms.ModelForm):
+    layout: ClassVar[Sequence[Section]] = ()
+    seen = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def __init__(self, *args: Any, user: Any = None, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.user = user
+        self.adding = self.instance._state.adding
+        if not self.adding:
+            self.initial |= self.stored() | {"seen": fingerprint(self.instance)}
+            if key := self.fields.get(self.instance._meta.pk.name):
+                key.disabled = True
+
+    def stored(self) -> dict[str, Any]:
+        """The row's values for the fields that are not its columns."""
+        return {}
+
+    def complete(self) -> None:
+        """Set the row's remaining columns from a form whose fields are valid. May raise a refusal."""
+
+    def _post_clean(self) -> None:
+        super()._post_clean()  # type: ignore[misc]
+        if not self.errors:
+            try:
+                self.complete()
+            except Refusal as refusal:
+                self.refuse(refusal)
+
+    def refuse(self, refusal: Refusal) -> None:
+        name = re.sub(r"^\w+\[\d+\]\.", "", refusal.param or "")
+        if name in self.fields and not self[name].is_hidden:
+            self.add_error(name, in_words(refusal).replace(f" (at {name})", ""))
+        else:
+            self.add_error(None, in_words(refusal))
+
+    def check_for_conflict(self) -> None:
+        """The form comes back with the person's own values, and a second save is a knowing one."""
+        if self.adding or self.data.get("seen") == self.initial["seen"]:
+            return
+        differing = ", ".join(self.changes())
+        self.add_error(
+            None,
+            f"Someone else changed this {self.instance._meta.verbose_name} while you were editing it, so nothing was "
+            f"saved. {f'Your form differs from theirs in: {differing}. ' if differing else ''}"
+            "Open the page afresh to start from their version, or save again to replace it with yours.",
+        )
+        self.data = self.data.copy()  # type: ignore[attr-defined]
+        self.data["seen"] = self.initial["seen"]  # type: ignore[index]
+
+    def changes(self) -> list[str]:
+        names = [name for name in self.changed_data if name not in ("note", "confirm") and not self[name].is_hidden]
+        return [str(self[name].label) for name in names]
+
+    def write(self) -> None:
+        if self.adding:
+            self.instance.save(force_insert=True)
+        else:
+            columns = [each for each in self.instance._meta.fields if not each.primary_key]
+            self.instance.save(update_fields=[each.name for each in columns if each.name not in _OPERATIONAL])
+
+    def sections(self) -> Iterator[Section]:
+        for section in self.layout:
+            if fields := [self[name] for name in section.fields if name in self.fields]:
+                folded = section.folded and not any(each.errors or each.value() for each in fields)
+                yield section._replace(fields=fields, folded=folded)
+
+
+class PolicyForm(RowForm):
+    note = Optional("Reason for this change", "Optional. It is kept in the policy's history.", max_length=500)

@@ -1,0 +1,96 @@
+"""The admin of a table that is part of the policy: one change, by any means, is one version."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import F, QuerySet
+from django.db.models.functions import Collate
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.html import format_html
+
+from rules import publish
+from rules.admin.base import Change, RowAdmin
+from rules.engine.vocabulary import MAX_COUNT
+from rules.errors import Conflict, Invalid
+from rules.models import Review
+from rules.runtime import database
+
+_POSITION = forms.IntegerField(min_value=-MAX_COUNT, max_value=MAX_COUNT)
+
+
+def by_id() -> Any:
+    """The engine compares ids by code point, which is not how PostgreSQL sorts by default."""
+    return (Collate("id", "C") if database.is_postgres() else F("id")).asc()
+
+
+def in_review() -> bool:
+    return Review.objects.filter(enabled=True).exists()
+
+
+class PolicyAdmin(RowAdmin):
+    position = ""
+    """The column that orders the rows, if it can be edited in the list."""
+
+    @contextmanager
+    def changing(self, request: HttpRequest) -> Iterator[Change]:
+        change = Change()
+        with publish.editing(request.user.get_username()) as edit:
+            yield change
+            edit.note = f"{change.reason} ({change.what})" if change.reason else change.what
+        if edit.published:
+            messages.success(request, f"{change.what}: live as version {edit.version}.")
+        elif edit.drafted:
+            messages.success(request, f"{change.what}: saved to the draft. Version {edit.version} is still live.")
+        else:
+            messages.info(request, f"Saved. The policy is the same as version {edit.version}, which is live.")
+
+    def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        return {"effect": "Saving adds this to the draft." if in_review() else "Saving makes this live at once."}
+
+    def set_all(self, request: HttpRequest, rows: QuerySet, verb: str, **values: Any) -> None:
+        with self.attempting(request) as change:
+            change.what = f"{verb} {self.named(list(rows))}"
+            rows.update(**values)
+
+    def position_input(self, row: Any) -> str:
+        """It belongs to a form of its own, so that Enter does not run a bulk action."""
+        return format_html(
+            '<input class="rp-input rp-position" form="positions" type="number" name="to.{0}" value="{1}" '
+            'aria-label="{2} of {3}"><input form="positions" type="hidden" name="from.{0}" value="{1}">',
+            row.pk,
+            getattr(row, self.position),
+            self.position.capitalize(),
+            row,
+        )
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        editable = self.has_change_permission(request)
+        return [f"edit_{name}" if editable and name == self.position else name for name in self.list_display]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        if self.position and "_positions" in request.POST:
+            return self._save_positions(request)
+        editable = bool(self.position) and self.has_change_permission(request)
+        return super().changelist_view(request, {"positions": editable, **(extra_context or {})})
+
+    def _save_positions(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_change_permission(request):
+            raise PermissionDenied
+        posted = {name[3:]: request.POST[name] for name in request.POST if name.startswith("to.") and "\0" not in name}
+        moved = {key: text for key, text in posted.items() if text != request.POST.get(f"from.{key}")}
+        with self.attempting(request) as change:
+            rows = self.model.objects.in_bulk(moved)
+            for key, text in moved.items():
+                if key not in rows or str(getattr(rows[key], self.position)) != request.POST.get(f"from.{key}"):
+                    raise Conflict(f'Someone else changed "{key}" while you were editing the list.')
+                try:
+                    self.model.objects.filter(pk=key).update(**{self.position: _POSITION.clean(text)})
+                except forms.ValidationError as error:
+                    raise Invalid(f'The {self.position} of "{rows[key]}": {error.messages[0]}') from None
+            change.what = f"Changed the {self.position} of {self.named(list(rows.values()))}"
+        return redirect(request.get_full_path())

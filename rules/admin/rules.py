@@ -1,0 +1,171 @@
+"""The rule list, in the order that rules are tried, and the pages around the rule form."""
+
+import json
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import admin, messages
+from django.db.models import Count, Q, QuerySet
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html, format_html_join
+from unfold.views import ChangeList
+
+from rules.admin.base import address, badge, titled
+from rules.admin.forms import convert, in_words
+from rules.admin.pickers import model_names
+from rules.admin.policy import PolicyAdmin, by_id
+from rules.admin.previewing import rule_from
+from rules.admin.rule_form import RuleForm, from_query
+from rules.engine import document as parts
+from rules.engine.vocabulary import ROUTED_SCENES
+from rules.errors import Invalid
+from rules.findings import current_findings
+from rules.models import Rule
+from rules.runtime.fields import choices
+from rules.runtime.pages import page
+from rules.words import condition_in_words, rule_in_words, target_in_words
+
+
+def _serving(scene: str) -> Q:
+    return Q(scene__in=(scene, ""))
+
+
+class SceneFilter(admin.SimpleListFilter):
+    title, parameter_name = "scene", "scene"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return choices(ROUTED_SCENES)
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(_serving(scene)) if (scene := self.value()) in ROUTED_SCENES else queryset
+
+
+class FindingFilter(admin.SimpleListFilter):
+    title, parameter_name = "warnings", "warnings"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "With warnings")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(id__in=[key for key in current_findings() if key]) if self.value() else queryset
+
+
+class RuleList(ChangeList):
+    def get_results(self, request: HttpRequest) -> None:
+        """Only the rows of this page are put into words."""
+        super().get_results(request)
+        self.scene = scene if (scene := request.GET.get("scene")) in ROUTED_SCENES else ""
+        rules = self.root_queryset
+        tried = (rules.filter(_serving(self.scene)) if self.scene else rules).filter(enabled=True)
+        turns = {key: turn for turn, key in enumerate(tried.values_list("id", flat=True), 1)}
+        names, findings = model_names(), current_findings()
+        for rule in self.result_list:
+            rule.turn, rule.names, rule.findings = turns.get(rule.id), names, findings.get(rule.id, [])
+        counts = rules.aggregate(**{each: Count("id", filter=_serving(each)) for each in ROUTED_SCENES})
+        self.scenes = [("", rules.count()), *counts.items()]
+        self.warned = sum(1 for key in findings if key)
+        self.general_findings = findings.get(None, [])
+
+
+@admin.register(Rule)
+class RuleAdmin(PolicyAdmin):
+    form = RuleForm
+    form_template = "rules/editing/rule.html"
+    intro = "When a user picks Auto, the first rule that matches and has a model that fits decides."
+    list_before_template = "rules/editing/scenes.html"
+    list_display = ("turn", "rule", "words", "scenes", "priority")
+    list_display_links = ("rule",)
+    list_filter = (SceneFilter, "enabled", "shadow", FindingFilter)
+    search_fields = ("id", "name", "condition", "target")
+    sortable_by = ()
+    position = "priority"
+    actions = ("enable", "disable", "make_shadow", "stop_shadow", "delete_selected")
+    deleting = "Requests that it matched go on to the next rule. Rolling back the policy brings it back."
+
+    def get_ordering(self, request: HttpRequest) -> list[Any]:
+        return ["-priority", by_id()]
+
+    def get_changelist(self, request: HttpRequest, **options: Any) -> Any:
+        return RuleList
+
+    def get_urls(self) -> list[URLPattern]:
+        return [path("words/", page("rules.view_rule")(_words), name="rules_rule_words"), *super().get_urls()]
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        try:
+            return from_query(request.GET) if request.method == "GET" else {}
+        except Invalid as error:
+            messages.warning(request, error.message)
+            return {}
+
+    def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        context = super().form_context(request, row)
+        if row:
+            copy = {"name": f"Copy of {row}", "scene": row.scene, "priority": row.priority, "shadow": int(row.shadow)}
+            query = urlencode(copy | {"when": json.dumps(row.condition or {}), "target": json.dumps(row.target)})
+            context |= {"findings": current_findings().get(row.id), "copy_url": f"{address(Rule, 'add')}?{query}"}
+        return context
+
+    def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
+        if "_continue" not in request.POST:
+            for finding in current_findings().get(form.instance.id, []):
+                messages.warning(request, f'Rule "{form.instance}": {finding.message}')
+        return super().saved(request, form)
+
+    @admin.display(description="#")
+    def turn(self, rule: Any) -> Any:
+        return rule.turn or ""
+
+    @admin.display(description="Rule")
+    def rule(self, rule: Rule) -> str:
+        return titled(rule, rule.id)
+
+    @admin.display(description="What it does")
+    def words(self, rule: Any) -> str:
+        try:
+            when = condition_in_words(convert(rule.condition or {}, parts.Condition))
+            target = target_in_words(convert(rule.target, parts.Target), rule.names)
+        except Invalid as error:
+            return format_html('<span class="rp-bad">This row is not a valid rule: {}</span>', in_words(error))
+        state = badge("disabled") if not rule.enabled else badge("shadow", "info") if rule.shadow else ""
+        warnings = format_html_join(
+            "", '<span class="rp-beneath rp-warn">{}</span>', ([f.message] for f in rule.findings)
+        )
+        return format_html(
+            '<div class="rp-words">{} {} → <span class="rp-strong">{}</span>{}</div>', state, when, target, warnings
+        )
+
+    @admin.display(description="Scene")
+    def scenes(self, rule: Rule) -> str:
+        return rule.scene or "all"
+
+    @admin.display(description="Priority")
+    def edit_priority(self, rule: Rule) -> str:
+        return self.position_input(rule)
+
+    @admin.action(description="Enable", permissions=["change"])
+    def enable(self, request: HttpRequest, rules: QuerySet) -> None:
+        self.set_all(request, rules, "Enabled", enabled=True)
+
+    @admin.action(description="Disable", permissions=["change"])
+    def disable(self, request: HttpRequest, rules: QuerySet) -> None:
+        self.set_all(request, rules, "Disabled", enabled=False)
+
+    @admin.action(description="Make shadow: report, but do not route", permissions=["change"])
+    def make_shadow(self, request: HttpRequest, rules: QuerySet) -> None:
+        self.set_all(request, rules, "Made a shadow of", shadow=True)
+
+    @admin.action(description="End shadow: route for real", permissions=["change"])
+    def stop_shadow(self, request: HttpRequest, rules: QuerySet) -> None:
+        self.set_all(request, rules, "Ended the shadow of", shadow=False)
+
+
+def _words(request: HttpRequest) -> JsonResponse:
+    """The unsaved form, read back to the person who is filling it in."""
+    data = request.POST.copy()
+    data["name"] = data.get("name") or "unnamed"
+    try:
+        return JsonResponse({"words": rule_in_words(rule_from(data), model_names())})
+    except Invalid as error:
+        return JsonResponse({"missing": error.message})

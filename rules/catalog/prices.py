@@ -1,0 +1,127 @@
+"""The catalogue of genai-prices: published prices and windows, to start an item from and to check one against."""
+
+import re
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rules.catalog import genai_extract
+from rules.engine.document import Rates
+from rules.engine.money import spell
+from rules.engine.pricing import Tariff, Tokens, rounded
+from rules.errors import Unavailable
+
+RATE_NAMES = {
+    "input": "Input",
+    "output": "Output",
+    "cache_read": "Cache read",
+    "cache_write": "Cache write",
+    "cache_write_1h": "Cache write, 1 hour",
+}
+# Endings that name a release of a model, not another model.
+_RELEASES = (re.compile(r"-v\d+:\d+$"), re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d|latest)$"))
+
+
+class Listing(msgspec.Struct):
+    id: str
+    name: str
+    names: list[str]
+    context_window: int | None
+    price: dict[str, Any] | None
+    by_the_hour: bool
+    other_charges: list[str]
+    deprecated: bool
+
+
+class Seller(msgspec.Struct):
+    id: str
+    name: str
+    api_pattern: str
+    resells: list[str]
+    models: list[Listing]
+
+
+class Difference(NamedTuple):
+    rate: str
+    ours: str | None
+    theirs: str
+
+
+class Catalogue:
+    def __init__(self, sellers: list[Seller]) -> None:
+        self.sellers = {seller.id: seller for seller in sellers}
+        listed = [(seller.id, model) for seller in sellers for model in seller.models]
+        self._named = {(seller, name): model for seller, model in reversed(listed) for name in model.names}
+        self._named |= {(seller, model.id.lower()): model for seller, model in listed}
+
+    def seller_of(self, provider_id: str, base_url: str) -> Seller | None:
+        by_address = (each for each in self.sellers.values() if re.match(each.api_pattern, base_url))
+        return next(by_address, None) or self.sellers.get(provider_id.lower())
+
+    def find(self, seller: Seller, model_id: str) -> Listing | None:
+        """By its exact name, or that less a release date. A name that is merely similar is another model."""
+        names = [model_id.lower()]
+        for ending in _RELEASES:
+            names.append(ending.sub("", names[-1]))
+        keys = ((source, name) for source in (seller.id, *seller.resells) for name in names)
+        return next((self._named[key] for key in keys if key in self._named), None)
+
+    def search(self, query: str, first: frozenset[str] = frozenset()) -> list[tuple[Seller, Listing]]:
+        """Models that have every word of the query. Those of the sellers in `first` lead."""
+        words = query.lower().split()
+        found = [
+            (seller, model)
+            for seller in self.sellers.values()
+            for model in seller.models
+            if all(word in f"{seller.id} {seller.name} {model.id} {model.name}".lower() for word in words)
+        ]
+        # A reseller's ids start with the maker's name and a slash.
+        return sorted(found, key=lambda pair: (pair[0].id not in first, pair[1].deprecated, "/" in pair[1].id))
+
+
+def catalogue() -> Catalogue:
+    return _read(datetime.now(UTC).date())
+
+
+@lru_cache(maxsize=1)
+def _read(day: date) -> Catalogue:
+    """Once a day, since prices have starting dates."""
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", genai_extract.__file__], capture_output=True, check=True, timeout=60
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        raise Unavailable(f"The price catalogue could not be read: {error}") from error
+    return Catalogue(msgspec.json.decode(done.stdout, type=list[Seller]))
+
+
+def differences(ours: Rates | None, theirs: Rates) -> list[Difference]:
+    """Compares what would be charged, so a rate that is left out but comes to the same is no difference."""
+    thresholds = sorted({band.tokens for rates in (ours, theirs) if rates for band in rates.above})
+    mine, listed = _charged(ours, thresholds), _charged(theirs, thresholds)
+    return [Difference(rate, mine.get(rate), amount) for rate, amount in listed.items() if mine.get(rate) != amount]
+
+
+def _charged(rates: Rates | None, thresholds: list[int]) -> dict[str, str]:
+    if not (tariff := Tariff.of(rates)):
+        return {}
+    charged = {}
+    for threshold in (0, *thresholds):
+        size = threshold + 1
+        plain = tariff.charge(Tokens(size), served=False)
+        totals = {
+            "input": plain,
+            "output": tariff.charge(Tokens(size, size), served=False) - plain,
+            "cache_read": tariff.charge(Tokens(size, cache_read=size), served=False),
+            "cache_write": tariff.charge(Tokens(size, cache_write=size), served=False),
+            "cache_write_1h": tariff.charge(Tokens(size, cache_write=size, cache_write_1h=size), served=False),
+        }
+        for name, total in totals.items():
+            label = f"{RATE_NAMES[name]} above {threshold:,} tokens" if threshold else RATE_NAMES[name]
+            charged[label] = spell(rounded(Fraction(total) * 10**6 / size))
+    return charged | {"Per call": str(tariff.rates.per_call or 0)}

@@ -1,0 +1,74 @@
+// The rule form shows only the conditions and the target in use, and reads the rule back in words.
+{
+  const form = document.getElementById("editing");
+  const words = document.getElementById("words");
+  const inputs = (part) => [...part.querySelectorAll("input, textarea")];
+  const filled = (input) => (input.type === "checkbox" ? input.checked : !["", "null"].includes(input.value));
+  const changed = () => form.dispatchEvent(new Event("input"));
+
+  for (const group of form.querySelectorAll("[data-conditions]")) {
+    const more = group.querySelector("[data-more]");
+    const offers = [...group.querySelectorAll("[data-condition]")].map((condition) => {
+      const option = more.appendChild(new Option(condition.dataset.condition));
+      const show = (shown) => {
+        condition.hidden = !shown;
+        option.hidden = shown;
+      };
+      show(inputs(condition).some(filled) || !!condition.querySelector(".errorlist"));
+      condition.querySelector("[data-clear]").addEventListener("click", () => {
+        condition.querySelectorAll("tbody tr").forEach((row) => row.remove());
+        for (const input of inputs(condition)) input.type === "checkbox" ? (input.checked = false) : (input.value = "");
+        show(false);
+        changed();
+      });
+      return () => {
+        show(true);
+        condition.querySelector("[data-add]")?.click();
+        const [first, second] = inputs(condition);
+        if (first.type === "checkbox" && !second) first.checked = true;
+        if (first.value === "null") first.value = "";
+        first.focus();
+      };
+    });
+    more.addEventListener("change", () => {
+      offers[more.selectedIndex - 1]?.();
+      more.value = "";
+      changed();
+    });
+  }
+
+  const showKind = () => {
+    const kind = form.querySelector("[name=kind]:checked")?.value;
+    for (const part of form.querySelectorAll("[data-kind]")) {
+      part.hidden = part.dataset.kind !== kind;
+      if (part.hidden || !["weights", "models"].includes(kind) || part.querySelector("tbody tr")) continue;
+      part.querySelector("[data-add]").click();
+      part.querySelector("[data-add]").click();
+    }
+  };
+  form.querySelectorAll("[name=kind]").forEach((radio) => radio.addEventListener("change", showKind));
+
+  let asked = 0;
+  let timer;
+  const readBack = async () => {
+    const turn = ++asked;
+    // The fields of a form that is only for looking at are disabled, and so would not be sent.
+    const fields = form.querySelector("fieldset");
+    const disabled = fields.disabled;
+    fields.disabled = false;
+    const body = new URLSearchParams(new FormData(form));
+    fields.disabled = disabled;
+    const answer = await fetch(words.dataset.url, { method: "POST", body })
+      .then((reply) => reply.json())
+      .catch(() => ({ missing: "The server did not answer." }));
+    if (turn !== asked) return;
+    words.value = answer.words ?? `not complete yet. ${answer.missing}`;
+    words.classList.toggle("rp-muted", !answer.words);
+  };
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(readBack, 250);
+  });
+  showKind();
+  readBack();
+}
