@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from rules.engine.document import Document, Item, Provider, Rule, parse, to_plain
+from rules.catalog.prices import Catalogue
+from rules.engine.document import Document, Item, Provider, Rates, Rule, parse, to_plain
 from rules.engine.money import plain
 from rules.engine.resolve import refuse, resolve
 from rules.engine.vocabulary import AUTO, SYSTEM_PROVIDER, TIER_NAMES
@@ -18,8 +18,6 @@ from rules.markup import read_tree
 from rules.words import series
 
 Settings = dict[str, Any]
-# Fills in what the file leaves out of an item, given the name of its vendor, and says whether it found a price.
-Catalogue = Callable[[Item, str], bool]
 GROUP_KEY = "model_group"
 
 _ENDPOINTS = {
@@ -34,6 +32,7 @@ _ENDPOINTS = {
 }
 # LiteLLM adds these paths to an api_base by itself.
 _PATHS = {"azure": "/openai/v1", "ollama": "/v1", "ollama_chat": "/v1", "anthropic": "/v1"}
+_SELLERS = {"gemini": "google", "vertex_ai": "google", "bedrock": "aws", "xai": "x-ai", "together_ai": "together"}
 _CATEGORIES = {"chat": "llm", "completion": "llm", "responses": "llm", "image_generation": "image"}
 _CATEGORIES |= {"video_generation": "video", "audio_speech": "audio", "audio_transcription": "audio"}
 _COSTS = {
@@ -86,7 +85,7 @@ class _Importer:
                 self.notes.append(f"Not carried over: {', '.join(names)}.")
         self.document.providers = list(self.providers.values())
         self.document.items = [item for group in items.values() for item in group]
-        if unpriced := [item.id for item in self.document.items if not item.price]:
+        if unpriced := [item.id for item in self.document.items if not (item.price and item.price.complete)]:
             self.notes.append(f"No price is known for {series(unpriced)}. Add one before using budgets.")
         if unable := [item.id for item in self.document.items if item.category == "llm" and not item.capabilities]:
             self.notes.append(
@@ -141,11 +140,22 @@ class _Importer:
             raise refuse(str(error), place) from None
         except Invalid as error:
             raise Invalid(error.message, place) from None
-        if not item.price and self.catalogue and self.catalogue(item, vendor):
+        if not item.price and (price := self._listed_price(deployment)):
+            item.price = price
             self.notes.append("Prices that the file does not give come from the genai-prices catalogue.")
         if lost := [name for name in settings if name not in _CARRIED]:
             self.notes.append(f"{key}: {', '.join(lost)} had no counterpart.")
         return item
+
+    def _listed_price(self, deployment: _Deployment) -> Rates | None:
+        if not self.catalogue:
+            return None
+        vendor, address = deployment.vendor, str(deployment.settings.get("api_base", ""))
+        # With an address of its own, "openai/" names a protocol, and says nothing of who sends the bill.
+        known = "" if address and vendor in _ENDPOINTS else _SELLERS.get(vendor, vendor)
+        seller = self.catalogue.seller_of(known, address)
+        listing = self.catalogue.find(seller, deployment.model) if seller else None
+        return read_part(listing.price, Rates) if listing and listing.price else None
 
     def _provider(self, item: str, vendor: str, settings: Settings) -> str:
         address = self._address(item, vendor, str(settings.get("api_base", "")))

@@ -4,6 +4,7 @@ from django.core.management import BaseCommand, CommandParser
 
 from routingplane.management.files import format_for, read_file, write_file
 from rules import markup, tabular
+from rules.catalog.prices import catalogue
 from rules.diff import printable
 from rules.files import write_policy
 from rules.importers.litellm import import_litellm
@@ -30,7 +31,7 @@ class Command(BaseCommand):
             files = [read_file(path, tabular.MAX_BYTES) for path in (options["items"], options["rules"]) if path]
             document, notes = import_refly(*files)
         else:
-            document, notes = import_litellm(*read_file(options["config"], markup.MAX_BYTES))
+            document, notes = import_litellm(*read_file(options["config"], markup.MAX_BYTES), catalogue())
         notes = [printable(note) for note in notes]
         format = format_for(output, options["format"])
         comments = "".join(f"# {note}\n" for note in notes) if format == "yaml" else ""

@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from rules.catalog.prices import catalogue
 from rules.engine.decide import decide
 from rules.engine.policy import Policy
 from rules.engine.request import Facts, Request
@@ -37,6 +38,14 @@ def test_a_weighted_group_splits_by_weight_and_keeps_its_fallbacks():
     decisions = [ask(policy, str(n), metadata={"model_group": "quick"}) for n in range(2000)]
     assert Counter(each.selected.model for each in decisions)["gemini-2.5-flash"] == pytest.approx(1500, abs=80)
     assert decisions[0].fallbacks[-1].item == "claude"
+
+
+def test_the_catalogue_fills_prices_that_the_file_lacks_but_not_for_ones_own_server():
+    own = b"  - {model_name: own, litellm_params: {model: openai/gpt-4o, api_base: 'http://localhost:9/v1'}}\n"
+    config = CONFIG.replace(b"router_settings", own + b"router_settings").replace(b"0.000003", b"0.000002")
+    items = import_litellm(config, "config.yaml", catalogue()).document.items
+    prices = {item.id: item.price and item.price.input for item in items}
+    assert (prices["claude"], prices["gpt-4o-1"], prices["quick-1"], prices["own"]) == ("2", "2.5", "0.3", None)
 
 
 def test_no_key_reaches_the_policy_or_the_notes():
