@@ -62,6 +62,7 @@ def test_a_point_on_the_curve_fills_in_the_rule_form(router, staff):
     client = staff("operator")
     url = client.get(PAGE, {"percent": 50, "weak": "mini", "strong": "opus"}).url
     assert json.loads(parse_qs(urlsplit(url).query)["target"][0]) == TARGET
+    assert client.get(url).status_code == 200
     assert "two different models" in client.get(PAGE, {"percent": 50, "weak": "mini", "strong": "mini"}).text
 
 
