@@ -33,7 +33,7 @@ def _book(bill: Bill) -> Record | None:
     except Unavailable:
         return None
     except Refusal as refusal:
-        log.error("%s could not be settled with %s: %s", bill.record.id, bill.calls, refusal.message)
+        log.error("Could not settle with %s: %s", bill.calls, refusal.message, extra={"decision": bill.record.id})
         return bill.record
     if call.outcome == "ok" and not call.note:
         health.succeeded(call.item)
@@ -56,7 +56,7 @@ async def _retry() -> None:
         try:
             done = await pool.run(_book, _waiting[0]) is not None
         except Exception:
-            log.exception("%s could not be settled with %s", _waiting[0].record.id, _waiting[0].calls)
+            log.exception("Could not settle with %s", _waiting[0].calls, extra={"decision": _waiting[0].record.id})
             done = True
         if done:
             _waiting.popleft()
@@ -74,4 +74,4 @@ async def close(seconds: float) -> None:
     if _retrying:
         await asyncio.wait([_retrying], timeout=seconds)
     for bill in _waiting:
-        log.error("%s was never settled with %s", bill.record.id, bill.calls)
+        log.error("It was never settled with %s", bill.calls, extra={"decision": bill.record.id})
