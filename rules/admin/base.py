@@ -168,10 +168,9 @@ class RowAdmin(ListAdmin):
             form=form,
             original=row,
             writable=writable,
-            intro=self.intro,
             delete_url=address(self.model, "delete", row.pk) if row and deletable else "",
             model_options=model_options,
-            **self.form_context(request, row),
+            **{"intro": self.intro} | self.form_context(request, row),
         )
 
     def obstacles(self, rows: Sequence[Any]) -> list[Link]:

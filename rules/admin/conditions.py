@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from rules.admin.fields import Instant, Metadata, Number, Optional, Values, tick
+from rules.admin.fields import Instant, Json, Metadata, Number, Optional, Values, tick
 from rules.admin.forms import given
 from rules.engine.patterns import check_pattern
 from rules.engine.vocabulary import MAX_COUNT, TIERS
@@ -56,10 +56,9 @@ _FLAT = _flat()
 
 
 def fields() -> dict[str, forms.Field]:
-    nested = forms.JSONField(
+    nested = Json(
         label="Alternatives and nested conditions",
         help_text='JSON, as in a policy file: {"anyOf": [{"agents": ["Plan"]}, {"minInputTokens": 50000}]}',
-        widget=forms.Textarea({"rows": 5, "spellcheck": "false"}),
         required=False,
     )
     return {prefix + key: field for prefix in (WHEN, UNLESS) for key, field in _flat().items()} | {NESTED: nested}

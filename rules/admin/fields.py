@@ -2,12 +2,14 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
+import msgspec
 from django import forms
 from django.forms.utils import flatatt
 from django.template.loader import render_to_string
@@ -121,7 +123,28 @@ class Instant(Optional):
 
     def to_python(self, value: Any) -> Any:
         moment: datetime | None = forms.DateTimeField().to_python(value)
-        return moment and moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        try:
+            return moment and moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        except OverflowError:
+            raise forms.ValidationError("Enter a valid date and time.") from None
+
+
+class Json(forms.JSONField):
+    """Empty where there is nothing, and indented where there is. What was typed comes back as it was typed."""
+
+    widget = forms.Textarea({"rows": 6, "spellcheck": "false"})
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        return data
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if value is None or isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return msgspec.json.decode(value) if value and value.strip() else None
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise forms.ValidationError(f"This cannot be read as JSON: {error}.") from None
 
 
 class _RowsWidget(forms.Widget):

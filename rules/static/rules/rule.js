@@ -3,7 +3,7 @@
   const form = document.getElementById("editing");
   const words = document.getElementById("words");
   const inputs = (part) => [...part.querySelectorAll("input, textarea")];
-  const filled = (input) => (input.type === "checkbox" ? input.checked : !["", "null"].includes(input.value));
+  const filled = (input) => (input.type === "checkbox" ? input.checked : input.value !== "");
   const changed = () => form.dispatchEvent(new Event("input"));
 
   for (const group of form.querySelectorAll("[data-conditions]")) {
@@ -26,7 +26,6 @@
         condition.querySelector("[data-add]")?.click();
         const [first, second] = inputs(condition);
         if (first.type === "checkbox" && !second) first.checked = true;
-        if (first.value === "null") first.value = "";
         first.focus();
       };
     });
