@@ -1,0 +1,86 @@
+"""Four web processes race for one cap. The guard is taken out in the test's own database only."""
+
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.billing.books import ITEMS
+from tests.support.deployment import Deployment
+from tests.support.processes import eventually
+
+REQUESTS, FITS = 2000, 100
+# With a pause between the check and the write, so that a gap which is there is also hit.
+WITHOUT_THE_LOCK = """DO $$ BEGIN
+    EXECUTE (SELECT string_agg(regexp_replace(
+        replace(pg_get_functiondef(oid), 'FOR NO KEY UPDATE', ''), 'IF balances <>', 'PERFORM pg_sleep(0.01); \\&'
+    ), ';') FROM pg_proc WHERE proname LIKE 'billing\\_post%');
+END $$"""
+WITHOUT_THE_COUNT = "CREATE TRIGGER blind BEFORE UPDATE ON billing_balance BEGIN SELECT RAISE(IGNORE); END"
+
+
+@pytest.fixture(scope="module", params=["embedded", pytest.param("production", marks=pytest.mark.services)])
+def four(request):
+    with Deployment(services=request.param == "production", webs=4) as deployment:
+        deployment.publish({"providers": [{"id": "acme"}], "items": ITEMS})
+        yield deployment
+
+
+def capped(deployment, project, **terms):
+    """A request for one dollar, once every process knows of the cap."""
+    deployment.api.put(f"/v1/projects/{project}", {})
+    deployment.api.put(f"/v1/projects/{project}/budgets/cap", {"cap_usd": FITS, **terms})
+    request = {"project": project, "model": "dollar", "input_tokens": 1000, "max_output_tokens": 0, "user_id": "ann"}
+    too_large = request | {"input_tokens": 10**9, "dry_run": True}
+    clients = [deployment.client(deployment.key, web=web) for web in deployment.webs]
+    eventually(lambda: all(each.route(**too_large)["status"] == "paused" for each in clients))
+    return request
+
+
+def race(deployment, project):
+    request = capped(deployment, project)
+    with ThreadPoolExecutor(32) as pool:
+        statuses = Counter(pool.map(lambda _: deployment.api.route(**request, wait=False).status, range(REQUESTS)))
+    assert statuses.keys() <= {200, 422}, statuses
+    assert statuses[200] == FITS, "overspent" if statuses[200] > FITS else "underspent"
+
+
+def test_exactly_what_fits_is_admitted(four):
+    race(four, "guarded")
+    assert four.api.get("/v1/projects/guarded/budgets/cap")["held_usd"] == str(FITS)
+
+
+def test_the_ledger_can_be_verified_and_repriced_while_traffic_runs(four):
+    request, done = capped(four, "busy", cap_usd=100_000, per_user=True), threading.Event()
+
+    def traffic(worker):
+        calls = 0
+        while not done.wait(0.02):
+            decision = four.api.route(**request | {"user_id": f"user-{worker}-{calls // 5}"})
+            usage = {"usage": {"prompt_tokens": 1000, "completion_tokens": 0}}
+            assert four.api.post(f"/v1/decisions/{decision['id']}/usage", usage).status == 200
+            calls += 1
+        return calls
+
+    reprice = ["ledger", "reprice", "dollar", "--from", "2020-01-01", "--to", "2999-01-01", "--confirm"]
+    reprice += ["--reason", "Too high", "--price", '{"input": 500, "output": 500}']
+    with ThreadPoolExecutor(4) as pool:
+        counts = pool.map(traffic, range(4))
+        try:
+            assert "adds up" in four.run("ledger", "verify").stdout
+            assert "Booked" in four.run(*reprice).stdout
+            assert "adds up" in four.run("ledger", "verify").stdout
+        finally:
+            done.set()
+    four.run(*reprice)
+    assert float(four.api.get("/v1/projects/busy/budgets/cap")["spent_usd"]) == sum(counts) / 2
+
+
+def test_the_same_race_is_lost_with_the_guard_taken_out(four):
+    four.sql(WITHOUT_THE_LOCK if four.services else WITHOUT_THE_COUNT)
+    with pytest.raises(AssertionError, match="overspent"):
+        race(four, "unguarded")
+    if not four.services:
+        verified = four.run("ledger", "verify", check=False)
+        assert (verified.returncode, 'Project "unguarded"' in verified.stdout) == (1, True)
