@@ -2,6 +2,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -48,6 +49,8 @@ class TrialAdmin(ListAdmin):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **options: Any) -> HttpResponse:
         """The list says all that there is to say, and a count is never typed."""
+        if request.method == "POST" or not self.has_view_permission(request):
+            raise PermissionDenied
         return redirect(f"{address(Trial, 'changelist')}?{urlencode({'q': unquote(object_id)})}")
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:

@@ -5,12 +5,14 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
-from django.db.models import Case, Count, Q, QuerySet, When
+from django.db.models import Case, Count, Max, Q, QuerySet, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 from django.utils import timezone
+from django.utils.decorators import method_decorator
 from django.utils.html import format_html_join
+from django.views.decorators.debug import sensitive_post_parameters
 
 from rules.admin import catalogue
 from rules.admin.base import SHOWN, Link, address, badge, titled
@@ -21,7 +23,7 @@ from rules.admin.policy import PolicyAdmin, by_id
 from rules.admin.usage import uses_of
 from rules.catalog import secrets, service
 from rules.catalog.models import Item, Provider
-from rules.engine.vocabulary import AUTO, SYSTEM_PROVIDER
+from rules.engine.vocabulary import AUTO, MAX_COUNT, SYSTEM_PROVIDER
 from rules.runtime.pages import page
 
 
@@ -100,6 +102,10 @@ class ProviderAdmin(_CatalogAdmin):
         counted = Count("items", filter=Q(items__retired=False))
         return Provider.objects.exclude(id=SYSTEM_PROVIDER).annotate(item_count=counted).order_by("id")
 
+    @method_decorator(sensitive_post_parameters("api_key"))
+    def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
+        return super().changeform_view(request, *args, **options)
+
     def obstacles(self, rows: Sequence[Provider]) -> list[Link]:
         items = Item.objects.filter(provider__in=rows, retired=False)
         return [Link(f'model "{item}"', address(Item, "change", item.id)) for item in items]
@@ -163,6 +169,11 @@ class ItemAdmin(_CatalogAdmin):
         if self.has_add_permission(request):
             links.append(Link("Add from the catalogue", reverse("admin:catalog_item_catalogue")))
         return super().changelist_view(request, {"links": links})
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """A new model goes last. At the head of the list it would take over every scene that has no default."""
+        last = Item.objects.aggregate(last=Max("order"))["last"] or 0
+        return {"order": min(last + 1, MAX_COUNT)}
 
     def make_form(self, request: HttpRequest, row: Any) -> RowForm:
         form = super().make_form(request, row)

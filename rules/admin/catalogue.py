@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from django.contrib import messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -86,7 +87,8 @@ def prefill(request: HttpRequest, form: ItemForm) -> None:
         return
     # Bedrock has no "regional." ids: the catalogue's word stands for "us.", "eu." and the like.
     model = re.sub(r"^regional\.", "us.", listing.id)
-    taken = Item.objects.filter(id=model).exists()
+    # An item's id wins over another's model id, so taking that name would draw away callers who use it.
+    taken = Item.objects.filter(Q(id=model) | Q(model=model)).exists()
     form.initial |= rates.to_fields("price", listing.price) | {
         "id": f"{seller.id}-{model}" if taken else model,
         "name": listing.name,

@@ -77,7 +77,7 @@ class RowForm(forms.ModelForm):
                 self.refuse(refusal)
 
     def refuse(self, refusal: Refusal) -> None:
-        name = re.sub(r"^\w+\[\d+\]\.", "", refusal.param or "")
+        name = re.sub(r"^\w+\[\d+\]\.|\[\d+\]$", "", refusal.param or "")
         if name in self.fields and not self[name].is_hidden:
             self.add_error(name, in_words(refusal).replace(f" (at {name})", ""))
         else:

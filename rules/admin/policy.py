@@ -13,11 +13,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
-from rules import publish
+from rules import publish, review
 from rules.admin.base import Change, RowAdmin
 from rules.engine.vocabulary import MAX_COUNT
 from rules.errors import Conflict, Invalid
-from rules.models import Review
 from rules.runtime import database
 
 _POSITION = forms.IntegerField(min_value=-MAX_COUNT, max_value=MAX_COUNT)
@@ -28,11 +27,8 @@ def by_id() -> Any:
     return (Collate("id", "C") if database.is_postgres() else F("id")).asc()
 
 
-def in_review() -> bool:
-    return Review.objects.filter(enabled=True).exists()
-
-
 class PolicyAdmin(RowAdmin):
+    show_full_result_count = True
     position = ""
     """The column that orders the rows, if it can be edited in the list."""
 
@@ -50,7 +46,8 @@ class PolicyAdmin(RowAdmin):
             messages.info(request, f"Saved. The policy is the same as version {edit.version}, which is live.")
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
-        return {"effect": "Saving adds this to the draft." if in_review() else "Saving makes this live at once."}
+        drafts = review.state().enabled
+        return {"effect": "Saving adds this to the draft." if drafts else "Saving makes this live at once."}
 
     def set_all(self, request: HttpRequest, rows: QuerySet, verb: str, **values: Any) -> None:
         with self.attempting(request) as change:
@@ -76,7 +73,8 @@ class PolicyAdmin(RowAdmin):
         if self.position and "_positions" in request.POST:
             return self._save_positions(request)
         editable = bool(self.position) and self.has_change_permission(request)
-        return super().changelist_view(request, {"positions": editable, **(extra_context or {})})
+        context = {"positions": editable, "drafted": bool(review.state().editors)}
+        return super().changelist_view(request, context | (extra_context or {}))
 
     def _save_positions(self, request: HttpRequest) -> HttpResponse:
         if not self.has_change_permission(request):

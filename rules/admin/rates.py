@@ -30,12 +30,12 @@ def names(column: str) -> list[str]:
 def fields(column: str) -> dict[str, forms.Field]:
     unit = _UNITS[column]
     made: dict[str, forms.Field] = {
-        f"{column}_{key}": Amount(f"{name} ({unit} / million tokens)", _WHEN_EMPTY.get(key, ""))
+        f"{column}_{key}": Amount(f"{name} ({unit} / 1M tokens)", _WHEN_EMPTY.get(key, ""))
         for key, name in RATE_NAMES.items()
     }
     made[f"{column}_per_call"] = Amount(f"Per call ({unit})", "A flat amount, as for an image.")
     made[f"{column}_above"] = Rows(
-        f"Long-context rates ({unit} / million tokens)",
+        f"Long-context rates ({unit} / 1M tokens)",
         "A request with more input than this is charged at these rates throughout. Empty cache rates scale with input.",
         add="Add a threshold",
         shares=False,

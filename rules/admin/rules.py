@@ -11,7 +11,7 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html, format_html_join
 from unfold.views import ChangeList
 
-from rules.admin.base import address, badge, titled
+from rules.admin.base import Link, address, badge, titled
 from rules.admin.forms import convert, in_words
 from rules.admin.pickers import model_names
 from rules.admin.policy import PolicyAdmin, by_id
@@ -90,7 +90,10 @@ class RuleAdmin(PolicyAdmin):
         return RuleList
 
     def get_urls(self) -> list[URLPattern]:
-        return [path("words/", page("rules.view_rule")(_words), name="rules_rule_words"), *super().get_urls()]
+        return [
+            path("words/", page("rules.view_rule", "rules.change_rule")(_words), name="rules_rule_words"),
+            *super().get_urls(),
+        ]
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         try:
@@ -105,7 +108,13 @@ class RuleAdmin(PolicyAdmin):
             copy = {"name": f"Copy of {row}", "scene": row.scene, "priority": row.priority, "shadow": int(row.shadow)}
             query = urlencode(copy | {"when": json.dumps(row.condition or {}), "target": json.dumps(row.target)})
             context |= {"findings": current_findings().get(row.id), "copy_url": f"{address(Rule, 'add')}?{query}"}
+            row.names, row.findings = model_names(), []
+            context["words"] = self.words(row)
         return context
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        links = [Link("Add a rule", address(Rule, "add"))] if self.has_add_permission(request) else []
+        return super().changelist_view(request, {"links": links})
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
         if "_continue" not in request.POST:
@@ -133,7 +142,7 @@ class RuleAdmin(PolicyAdmin):
             "", '<span class="rp-beneath rp-warn">{}</span>', ([f.message] for f in rule.findings)
         )
         return format_html(
-            '<div class="rp-words">{} {} → <span class="rp-strong">{}</span>{}</div>', state, when, target, warnings
+            '<span class="rp-words">{} {} → <span class="rp-strong">{}</span>{}</span>', state, when, target, warnings
         )
 
     @admin.display(description="Scene")

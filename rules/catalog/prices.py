@@ -21,7 +21,7 @@ RATE_NAMES = {
     "output": "Output",
     "cache_read": "Cache read",
     "cache_write": "Cache write",
-    "cache_write_1h": "Cache write, 1 hour",
+    "cache_write_1h": "1h cache write",
 }
 # Endings that name a release of a model, not another model.
 _RELEASES = (re.compile(r"-v\d+:\d+$"), re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d|latest)$"))

@@ -50,13 +50,9 @@
   let asked = 0;
   let timer;
   const readBack = async () => {
+    if (!words.dataset.url) return;
     const turn = ++asked;
-    // The fields of a form that is only for looking at are disabled, and so would not be sent.
-    const fields = form.querySelector("fieldset");
-    const disabled = fields.disabled;
-    fields.disabled = false;
     const body = new URLSearchParams(new FormData(form));
-    fields.disabled = disabled;
     const answer = await fetch(words.dataset.url, { method: "POST", body })
       .then((reply) => reply.json())
       .catch(() => ({ missing: "The server did not answer." }));

@@ -1,0 +1,145 @@
+import pytest
+
+from rules import publish
+from rules.catalog import secrets
+from rules.catalog.models import Item, Provider
+from tests.rules.admin.pages import ITEMS, act, errors, live_entry, said, start_review, submit, version
+
+MODELS, PROVIDERS = "/admin/catalog/item/", "/admin/catalog/provider/"
+ADD, HAIKU = f"{MODELS}add/", f"{MODELS}haiku/change/"
+
+
+def test_auto_heads_the_list_and_only_its_name_and_credits_can_change(operator):
+    assert [each.id for each in operator.get(MODELS).context["cl"].result_list] == ["auto", "flash", "haiku", "sonnet"]
+    submit(operator, f"{MODELS}auto/change/", credits_input="90", model="other", enabled=None)
+    auto = live_entry("items", "auto")
+    assert (auto["credits"], auto["model"]) == ({"input": "90", "output": "400"}, "auto")
+    assert operator.post(f"{MODELS}auto/delete/", {"post": "yes"}).status_code == 403
+    assert "Auto is built in" in said(act(operator, MODELS, "delete_selected", "auto", post="yes"))
+    assert "stays enabled" in said(act(operator, MODELS, "disable", "auto", "haiku"))
+    assert Item.objects.get(id="haiku").enabled
+
+
+def test_a_model_is_added_with_every_kind_of_rate_and_survives_a_save(operator):
+    rates = {"input": "3", "output": "15", "cache_read": "0.3", "cache_write": "3.75", "cache_write_1h": "6"}
+    typed = {f"price_{name}": rate for name, rate in rates.items()} | {"price_per_call": "1e-2"}
+    band = {"price_above__tokens": "200000", "price_above__input": "6"}
+    submit(operator, ADD, id="new", provider="acme", capabilities=["tools"], tags="eu", users="u", **typed, **band)
+    assert live_entry("items", "new") == {
+        **{"id": "new", "provider": "acme", "name": "new", "model": "new", "capabilities": ["tools"], "tags": ["eu"]},
+        "only_for": {"users": ["u"]},
+        "order": 1,
+        "price": rates | {"per_call": "0.01", "above": [{"tokens": 200000, "input": "6"}]},
+    }
+    before = version()
+    assert submit(operator, f"{MODELS}new/change/").status_code == 302
+    assert version() == before
+
+
+@pytest.mark.parametrize(
+    ("typed", "doubt"),
+    [
+        ({"price_input": "0.000003"}, "price per token, type 3."),
+        ({"price_input": "0.003"}, "price per thousand tokens, type 3."),
+        ({"price_output": "5000"}, "very high"),
+        ({"price_output": "50"}, "far from the 5"),
+        ({"price_input": "0"}, "means free"),
+        ({"price_output": ""}, "counts as unknown"),
+        ({"price_input": "6"}, "swapped"),
+        ({"price_above__tokens": "9", "price_above__input": "0.000002"}, "above 9 tokens"),
+    ],
+)
+def test_an_implausible_price_is_saved_only_once_confirmed_and_questioned_only_once(operator, typed, doubt):
+    before = version()
+    asked = submit(operator, HAIKU, **typed)
+    assert doubt in asked.text
+    assert version() == before
+    submit(operator, HAIKU, asked, confirm=asked.context["form"].confirmation())
+    submit(operator, HAIKU, name="Renamed")
+    assert version() == before + 2
+
+
+def test_confirming_one_price_does_not_confirm_another(operator):
+    asked = submit(operator, HAIKU, price_input="0.001")
+    again = submit(operator, HAIKU, asked, price_input="0.000001", confirm=asked.context["form"].confirmation())
+    assert "confirm" in errors(again)
+
+
+@pytest.mark.parametrize(
+    ("typed", "field"),
+    [
+        ({"id": "lite"}, "id"),
+        ({"id": "haiku"}, "id"),
+        ({"price_input": "$3"}, "price_input"),
+        ({"price_input": "-1"}, "price_input"),
+        ({"provider": "system"}, "provider"),
+        ({"context_window": "2100000000"}, "context_window"),
+        ({"tags": "a\0"}, "tags"),
+        ({"price_above__tokens": ["5", "5"]}, "price_above"),
+    ],
+)
+def test_a_bad_model_is_refused_at_its_field(operator, typed, field):
+    assert list(errors(submit(operator, ADD, **{"id": "new", "provider": "acme"} | typed))) == [field]
+    assert Item.objects.count() == 4
+
+
+def test_changing_a_model_id_breaks_no_rule(operator, set_policy, api):
+    set_policy(items=ITEMS, rules=[{"id": "r", "target": {"model": "haiku"}}])
+    submit(operator, HAIKU, model="haiku-5")
+    assert api.route(model="auto")["selected"]["model"] == "haiku-5"
+    assert publish.newest().note == 'Changed model "Haiku" (Model id)'
+
+
+def test_a_model_in_use_cannot_be_deleted_and_the_page_says_where(operator, set_policy):
+    rules = [{"id": "r", "name": "Images", "target": {"model": "flash", "fallbacks": ["haiku"]}}]
+    set_policy(
+        items=ITEMS, rules=rules, tiers={"lite": "haiku"}, defaults={"chat": "haiku"}, fallbacks={"random": ["haiku"]}
+    )
+    text = operator.get(f"{MODELS}haiku/delete/").text
+    for place in ("/admin/rules/rule/r/change/", "The lite tier", "The default for chat", "The random list"):
+        assert place in text
+    assert "Yes, delete" not in text
+    assert "Still in use" in said(act(operator, MODELS, "delete_selected", "haiku", "sonnet", post="yes"))
+    assert "Still in use" in said(operator.post(f"{PROVIDERS}acme/delete/", {"post": "yes"}))
+    assert not Item.objects.filter(retired=True).exists()
+
+
+def test_deleting_retires_and_a_retired_model_can_be_restored(operator):
+    operator.post(f"{MODELS}haiku/delete/", {"post": "yes"})
+    assert (Item.objects.get(id="haiku").retired, live_entry("items", "haiku")) == (True, None)
+    assert "haiku" not in [each.id for each in operator.get(MODELS).context["cl"].result_list]
+    assert "Restore it" in errors(submit(operator, ADD, id="haiku", provider="acme"))["id"]
+    act(operator, f"{MODELS}?deleted=yes", "restore", "haiku")
+    assert live_entry("items", "haiku")["name"] == "Haiku"
+
+
+@pytest.mark.parametrize(("url", "key"), [(MODELS, "haiku"), (PROVIDERS, "acme")])
+def test_out_of_service_is_immediate_in_review_mode_and_no_open_form_undoes_it(operator, api, url, key):
+    start_review()
+    before, opened = version(), operator.get(f"{url}{key}/change/")
+    act(operator, url, "take_out", key)
+    assert submit(operator, f"{url}{key}/change/", opened, name="Renamed").status_code == 302
+    assert (api.route(model="haiku")["status"], version()) == ("rejected", before)
+    act(operator, url, "put_back", key)
+    assert api.route(model="haiku")["status"] == "run"
+
+
+def test_a_providers_key_is_write_only(operator):
+    url, key = f"{PROVIDERS}acme/change/", "sk-very-secret"
+    refused = submit(operator, url, api_key=key, base_url="ftp://acme.test")
+    assert "http or https" in errors(refused)["base_url"]
+    saved = submit(operator, url, api_key=key, base_url="https://acme.test/v1")
+    submit(operator, url, name="Acme")
+    assert secrets.Keyring().find(Provider.objects.get(id="acme")) == (key, "typed")
+    history = str(list(publish.Version.objects.values()))
+    assert key not in refused.text + said(saved) + operator.get(url).text + history
+    submit(operator, url, remove_key="on")
+    assert Provider.objects.get(id="acme").secret == ""
+
+
+def test_a_provider_is_added_and_with_no_models_is_retired(operator):
+    assert "_API_KEY" in errors(submit(operator, f"{PROVIDERS}add/", id="p", api_key_env="HOME"))["api_key_env"]
+    submit(operator, f"{PROVIDERS}add/", id="p", api_key_env="P_API_KEY")
+    assert live_entry("providers", "p") == {"id": "p", "api_key_env": "P_API_KEY"}
+    act(operator, PROVIDERS, "delete_selected", "p", post="yes")
+    assert (live_entry("providers", "p"), Provider.objects.get(id="p").retired) == (None, True)
