@@ -55,6 +55,14 @@ class State(Collector):
             yield _labelled(f"audit_{name}", meaning, ["queue"], {queue: each[n] for queue, each in queues.items()})
 
 
+def seconds_behind(now: datetime) -> float:
+    """The longest that anything has waited on its way to the dashboard."""
+    waits = [rollups.lag(now), _unaudited(now)[1]]
+    with suppress(redis.Away):
+        waits.append(stream.backlog()[1])
+    return max(waits)
+
+
 def _unaudited(now: datetime) -> tuple[int, float]:
     waiting = Ticket.objects.filter(audited=False)
     if not (text := waiting.order_by("id").values_list("record", flat=True).first()):

@@ -13,6 +13,7 @@ from routingplane.audit.models import Result
 from routingplane.audit.record import STATUSES, encode
 from routingplane.audit.rows import WITHOUT_RECORD, Row
 from rules.engine.vocabulary import CATEGORIES, MAX_COUNT, MAX_ID, SCENES, TIERS
+from rules.runtime import database
 
 STRATEGIES = {
     "rule_based": "Rule",
@@ -21,7 +22,7 @@ STRATEGIES = {
     "direct": "Asked by name",
     "scene_default": "Scene default",
     "escalation": "Escalation",
-    "tool_based": "Fallback: by tools",
+    "tool_based": "By the agent's tools",
     "fallback_random_selection": "Fallback: random list",
     "fallback_built_in_priority": "Fallback: priority list",
     "fallback_first_available": "Fallback: first available",
@@ -42,7 +43,8 @@ KINDS = {
     "priced_no_agent": ("Priced language calls with no agent", _PRICED & Q(agent="")),
 }
 _SPARSE = ("user_id", "agent", "rule", "code")
-_EXACT = (*_SPARSE, "project", "scene", "strategy", "item", "status", "policy_version", "tier", "chosen", "budget")
+_INDEXED = (*_SPARSE, "project", "scene", "strategy", "item", "status", "policy_version")
+_UNINDEXED = ("tier", "chosen", "budget")
 _BATCH = 2000
 
 Cursor = tuple[datetime, str]
@@ -96,23 +98,41 @@ class Filters(forms.Form):
             self.add_error("until", "This has to be later than the start.")
 
     def sources(self) -> list[QuerySet[Result]]:
-        """Together they hold the matches. Each can use an index, which their union in one query could not."""
+        """Together they hold the matches, oldest first. Each can use an index, which their union could not."""
         wanted = {name: value for name, value in self.cleaned_data.items() if value not in (None, "")}
-        rows = Result.objects.filter(**{name: wanted[name] for name in _EXACT if name in wanted})
-        for name in _SPARSE:
-            # SQLite uses a partial index only where the query repeats its condition.
-            rows = rows.exclude(**{name: ""}) if name in wanted else rows
+        rows = Result.objects.order_by("period_at", "id")
+        indexed = {name: wanted[name] for name in _INDEXED if name in wanted}
+        rows = rows.filter(**{name: wanted[name] for name in _UNINDEXED if name in wanted})
         for name, lookup in (("since", "period_at__gte"), ("until", "period_at__lt")):
             rows = rows.filter(**{lookup: wanted[name]}) if name in wanted else rows
         if "only" in wanted:
             rows = rows.filter(KINDS[wanted["only"]][1])
         if "outside" in wanted:
             rows = rows.filter(outside__contains=encode(wanted["outside"]).decode())
-        if not (text := wanted.get("q")):
+        text = wanted.get("q")
+        if len(indexed) == 1 and not text:
+            return [_along_index(rows, *indexed.popitem())]
+        rows = _not_blank(rows.filter(**indexed), *indexed)
+        if not text:
             return [rows]
         actions = rows.filter(action_result_id=text).exclude(action_result_id="")
-        users = rows.filter(user_id=text).exclude(user_id="")
+        users = _along_index(rows, "user_id", text)
         return [rows.filter(id=text), users, actions.exclude(status="rejected"), actions.filter(status="rejected")]
+
+
+def _not_blank(rows: QuerySet[Result], *columns: str) -> QuerySet[Result]:
+    """A partial index is used only where the query repeats its condition."""
+    return rows.filter(*(~Q(**{name: ""}) for name in columns if name in _SPARSE))
+
+
+def _along_index(rows: QuerySet[Result], column: str, value: object) -> QuerySet[Result]:
+    """Given `=` and a common value, PostgreSQL walks back through all rows, even if the value was retired months ago.
+
+    Given a range of one, only the column's own index has the order that is asked for.
+    """
+    if not database.is_postgres():
+        return _not_blank(rows, column).filter(**{column: value})
+    return _not_blank(rows, column).filter(**{f"{column}__range": (value, value)}).order_by(column, "period_at", "id")
 
 
 def position(row: Row) -> Cursor:
@@ -134,7 +154,7 @@ def page(
             rows = rows.filter(period_at__gte=cursor[0]).exclude(period_at=cursor[0], id__lte=cursor[1])
         elif cursor:
             rows = rows.filter(period_at__lte=cursor[0]).exclude(period_at=cursor[0], id__gte=cursor[1])
-        ordered = rows.order_by("period_at", "id") if newer else rows.order_by("-period_at", "-id")
+        ordered = rows if newer else rows.reverse()
         found.append([Row(*values) for values in ordered.values_list(*columns)[:size]])
     merged = heapq.merge(*found, key=position, reverse=not newer)
     return list(islice((next(same) for _, same in groupby(merged, position)), size))

@@ -16,7 +16,7 @@ def observe_traffic() -> None:
     observed.measure(timezone.now())
 
 
-@job(every=3, slow=True)
+@job(every=5, slow=True)
 def fold_rollups() -> None:
     rollups.fold(TURN_SECONDS, wait=False)
 

@@ -93,7 +93,11 @@ def share(part: float, whole: float) -> str:
 def duration(milliseconds: float) -> str:
     for unit, size, least in (("h", 3_600_000, 2), ("min", 60_000, 2), ("s", 1000, 1)):
         if abs(milliseconds) >= least * size:
-            return f"{milliseconds / size:,.{2 if unit == 's' else 1}f} {unit}".replace("-", "−")
+            return (
+                f"{milliseconds / size:,.{2 if unit == 's' and abs(milliseconds) < 10 * size else 1}f} {unit}".replace(
+                    "-", "−"
+                )
+            )
     return f"{milliseconds:,.0f} ms".replace("-", "−")
 
 

@@ -57,13 +57,16 @@ class Frame:
             line[(key[0] - self.scope.since) // self.step] += measure(sums)
         return lines
 
-    def by_model(self, found: dict[Any, Sums], measure: Callable[[Sums], float]) -> list[Series]:
-        """Each model has one colour in every chart. Those that are neither busy nor dear share one."""
-        named = self._leading(found)
+    def by_model(
+        self, found: dict[Any, Sums], measure: Callable[[Sums], float], among: dict[Any, Sums] | None = None
+    ) -> list[Series]:
+        """Each model has one colour in every chart. Those that are neither busy nor dear `among` all share one."""
+        named = self._leading(among or found)
         lines = self.values(found, measure, lambda key: key[1] if key[1] in named or not key[1] else None)
         series = [
             Series(self.model_name(item), lines[item], self.link(item=item), f"series-{number}")
             for number, item in enumerate(named, 1)
+            if item in lines
         ]
         for key, label, link, color in (
             (None, "Other models", self.link(), "other"),
@@ -80,7 +83,8 @@ class Frame:
                 requests[item] += sums.requests
                 cost[item] += sums.cost
         all_requests, all_cost = requests.total() or 1, cost.total() or 1
-        return sorted(requests, key=lambda item: -max(requests[item] / all_requests, cost[item] / all_cost))[:COLORS]
+        weight = {item: max(requests[item] / all_requests, cost[item] / all_cost) for item in sorted(requests)}
+        return sorted(weight, key=weight.__getitem__, reverse=True)[:COLORS]
 
     def model_name(self, item: str) -> str:
         return self.policy.items[item].item.name if item in self.policy.items else item

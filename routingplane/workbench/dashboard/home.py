@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from billing.models import Project
 from routingplane.access.models import ApiKey
-from routingplane.audit import rollups
+from routingplane.audit import gauges
 from routingplane.audit.figures import Scope, last_days
 from routingplane.audit.models import Result, Rollup
 from routingplane.audit.retention import midnight, pruned_before
@@ -65,7 +65,7 @@ class Range(forms.Form):
         projects = [(each.id, str(each)) for each in Project.objects.only("name")]
         self.fields["project"] = forms.ChoiceField(required=False, choices=[("", "All projects"), *projects])
         if with_baseline and (models := [(each.id, each.item.name) for each in savings.baselines(policy)]):
-            self.fields["baseline"] = forms.ChoiceField(required=False, choices=models, label="Compare with")
+            self.fields["baseline"] = forms.ChoiceField(required=False, choices=models, label="Against")
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
@@ -103,7 +103,7 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     # One moment for all, so that the totals of one page agree while traffic goes on.
     with database.snapshot():
         blocks = TABS[name].blocks(frame)
-    lag, horizon = rollups.lag(now), pruned_before()
+    lag, horizon = gauges.seconds_behind(now), pruned_before()
     return context | {
         "blocks": blocks,
         "axis": frame.axis,

@@ -25,7 +25,8 @@ def blocks(frame: Frame) -> list[Block]:
     per_credit = frame.policy.document.billing.usd_per_credit
     rate = float(per_credit)
     models = {item: sums for (item, routed), sums in frame.sums("model", "item", "routed").items() if routed and item}
-    timeline = {key: sums for key, sums in frame.over_time("model", "item", "routed").items() if key[2] and key[1]}
+    everything = frame.over_time("model", "item", "routed")
+    timeline = {key: sums for key, sums in everything.items() if key[2] and key[1]}
     whole, link = total(models.values()), frame.link(only="auto")
 
     def margin(sums: Sums) -> float:
@@ -63,7 +64,7 @@ def blocks(frame: Frame) -> list[Block]:
         )
         for values in frame.values(timeline, measure, lambda key: "").values()
     ]
-    by_model = frame.by_model(timeline, lambda sums: margin(sums) / NANO)
+    by_model = frame.by_model(timeline, lambda sums: margin(sums) / NANO, among=everything)
     for series in by_model:
         series.link += "&only=auto"
     rows = [

@@ -107,11 +107,11 @@ def blocks(frame: Frame) -> list[Block]:
             share(whole.saved, whole.baseline_cost), link, f"{usd(whole.saved)}, net of escalations", gain(whole.saved)
         ),
         "Cost": Figure(usd(whole.cost), link, f"{whole.calls:,} settled calls"),
-        f"All on {name}": Figure(usd(whole.baseline_cost), link, "the same tokens at its present price"),
+        f"All on {name}": Figure(usd(whole.baseline_cost), link, "for the same tokens"),
         "Escalations": Figure(
             usd(whole.escalations_cost),
             frame.link(only="priced", strategy="escalation"),
-            f"the saving is {share(gross, whole.baseline_cost)} without them",
+            f"{share(gross, whole.baseline_cost)} saved before them",
         ),
         "Waiting saved": Figure(share(quicker, whole.baseline_waited), link, duration(quicker), gain(quicker))
         if whole.baseline_waited
@@ -145,7 +145,7 @@ def _row(label: str, saving: Saving, link: str) -> list[Figure]:
     saved = round(saving.saved)
     width = 100 * min(1, abs(saved) / saving.baseline_cost) if saving.baseline_cost else 0
     return [
-        Figure(label, note=f"{saving.escalations:,} of the calls are escalations" if saving.escalations else ""),
+        Figure(label, note=f"with {saving.escalations:,} from escalation" if saving.escalations else ""),
         counted(saving.calls, link),
         counted(saving.tokens, link),
         Figure(usd(saving.cost), link),

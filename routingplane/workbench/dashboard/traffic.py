@@ -67,7 +67,7 @@ def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums]) -> Headline:
             "Requests": counted(sums.requests, frame.link(), f"{sums.settled:,} settled"),
             "Cost": Figure(usd(sums.cost), frame.link(), _unpriced(sums) or "at the providers' prices"),
             "Credits billed": Figure(credits(sums.credits), frame.link(status="settled"), "to end users"),
-            "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "no rule or tier applied"),
+            "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "of requests fell through"),
             "Paused or rejected": counted(
                 paused + rejected, frame.link(only="stopped"), f"{paused:,} paused, {rejected:,} rejected"
             ),
@@ -106,25 +106,25 @@ def _trials(frame: Frame, timeline: dict[Any, Sums], sums: Sums) -> Chart:
 
 
 def _models(frame: Frame, models: dict[str, Sums], everything: Sums) -> Table:
-    def figures(sums: Sums, link: str, failed: str) -> list[Figure]:
+    def figures(sums: Sums, link: str) -> list[Figure]:
         return [
             counted(sums.requests, link),
             counted(sums.input_tokens, link),
             counted(sums.output_tokens, link),
             Figure(duration(sums.latency_ms / sums.timed) if sums.timed else "–", link if sums.timed else ""),
-            Figure(share(sums.failed, sums.settled), failed if sums.failed else ""),
+            Figure(credits(sums.credits), link),
             Figure(usd(sums.cost), link, _unpriced(sums)),
             portion(max(0, sums.cost), everything.cost, link),
         ]
 
     rows = [
-        [Figure(frame.model_name(item)), *figures(sums, frame.link(item=item), frame.link(item=item, only="failed"))]
+        [Figure(frame.model_name(item)), *figures(sums, frame.link(item=item))]
         if item
         else [Figure("Rejected"), counted(sums.requests, frame.link(status="rejected")), *[Figure("")] * 6]
         for item, sums in sorted(models.items(), key=lambda pair: (-pair[1].cost, -pair[1].requests))
     ]
-    columns = ["Model", "Requests", "Tokens in", "Tokens out", "Latency", "A try failed", "Cost", "Share of cost"]
-    footer = [Figure("Total"), *figures(everything, frame.link(), frame.link(only="failed"))[:-1], Figure("")]
+    columns = ["Model", "Requests", "Tokens in", "Tokens out", "Latency", "Credits", "Cost", "Share of cost"]
+    footer = [Figure("Total"), *figures(everything, frame.link())[:-1], Figure("")]
     return Table("Models", columns, rows, wide=True, total=footer)
 
 

@@ -193,5 +193,11 @@ def test_an_empty_installation_shows_first_steps_that_lead_somewhere(staff):
     assert [client.get(link).status_code for link in links] == [200] * 6
 
 
+def test_it_warns_when_nothing_keeps_it_up_to_date(conversation, show):
+    assert b"seconds behind" in show.client.get("/admin/").content
+    catch_up()
+    assert b"seconds behind" not in show.client.get("/admin/").content
+
+
 def test_staff_with_no_role_see_no_figures(conversation, staff):
     assert "blocks" not in staff().get("/admin/", RANGE).context

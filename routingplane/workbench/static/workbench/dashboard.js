@@ -11,8 +11,9 @@ document.addEventListener("DOMContentLoaded", () => {
   const money = { style: "currency", currency: "USD" };
   const cents = number(money);
   const small = number({ ...money, maximumSignificantDigits: 3 });
+  const round = number({ ...money, notation: "compact", maximumSignificantDigits: 3 });
   const exact = { count: number(), usd: (n) => (Math.abs(n) < 1 ? small : cents)(n), share: number({ style: "percent", maximumFractionDigits: 1 }) };
-  const brief = { count: number({ notation: "compact" }), usd: number({ ...money, notation: "compact", maximumSignificantDigits: 3 }), share: exact.share };
+  const brief = { count: number({ notation: "compact" }), usd: (n) => (Number.isInteger(n) ? round : Math.abs(n) < 0.05 ? small : cents)(n), share: exact.share };
   const color = (name) => getComputedStyle(source.parentElement).getPropertyValue(`--${name}`).trim();
 
   // Versions that fall close together share the label of the last.
