@@ -44,6 +44,8 @@ class Stage(contextlib.ExitStack):
         """One web process and the Celery worker, on PostgreSQL and Redis that write to disk."""
         deployment = self.enter_context(Deployment(services=True, durable=True))
         deployment.publish(policy(100, 20, self.provider.url))
+        # While nobody has preferences, no request would have to look for its user's.
+        deployment.api.put("/v1/users/someone/preferences", {"defaults": {"chat": "item-0"}})
         deployment.api.put(f"/v1/projects/{BUDGETED}", {})
         reply = deployment.api.put(f"/v1/projects/{BUDGETED}/budgets/main", {"cap_usd": "1000000"})
         assert reply.status == 200, reply

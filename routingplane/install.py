@@ -18,11 +18,17 @@ def _pending() -> tuple[bool, bool]:
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes())), not executor.loader.applied_migrations
 
 
+def _write_ahead() -> None:
+    if not database.is_postgres() and not connection.in_atomic_block:
+        connection.cursor().execute("PRAGMA journal_mode=WAL")
+
+
 def prepare() -> None:
     """An embedded or empty database is migrated. A shared one that is in use is upgraded only when a person says."""
     with database.alone("migrate", wait=True):
         pending, new = _pending()
         if not pending:
+            _write_ahead()  # a database restored from `VACUUM INTO` has lost the setting
             return
         if settings.DATABASE_URL and not new:
             raise CommandError("The database is from an earlier release. Back it up, then run `routingplane migrate`.")
@@ -33,8 +39,7 @@ def furnish() -> None:
     """What every installation has from the start. Runs after each `migrate`."""
     if _pending()[0]:
         return
-    if not database.is_postgres() and not connection.in_atomic_block:
-        connection.cursor().execute("PRAGMA journal_mode=WAL")
+    _write_ahead()
     Project.objects.get_or_create(id=DEFAULT_PROJECT, defaults={"name": "Default"})
     publish.begin()
     create_groups()

@@ -187,6 +187,8 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # A rejection or a bad request is the caller's business, and would flood the log.
         "django.request": {"level": "ERROR"},
+        # While Redis is away it would log a traceback for every tick. The worker says so once.
+        "celery.beat": {"level": "CRITICAL"},
         **{name: {"level": env.str("LOG_LEVEL", "WARNING")} for name in ("routingplane", "rules", "billing")},
     },
 }

@@ -30,6 +30,8 @@ def refuse(refusal: Refusal) -> HttpResponse:
         response["Retry-After"] = refusal.retry_after
     if refusal.status == 401:
         response["WWW-Authenticate"] = "Bearer"
+    # An outage is logged once, where it is noticed. Django would log an error for each of its 503s.
+    response._has_been_logged = True  # type: ignore[attr-defined]
     return response
 
 

@@ -49,7 +49,9 @@ def test_the_installed_demo_decides_and_serves_styled_admin_pages(source, tmp_pa
         sign_in(page, url, (printed["User"], printed["Password"]))
         links = page.eval_on_selector_all("#nav-sidebar a[href^='/admin/']", "links => links.map(link => link.href)")
         assert len(links) > 10
-        for link in dict.fromkeys([f"{url}/v1/docs", *(link for link in links if "logout" not in link)]):
+        # Templates and static files are found alike in both, so one of them need not open every page.
+        links = [link for link in links if "logout" not in link][: None if source is wheel else 2]
+        for link in dict.fromkeys([f"{url}/v1/docs", *links]):
             page.goto(link)
             assert page.evaluate("[...document.styleSheets].some(sheet => sheet.href && sheet.cssRules.length)"), link
         assert "Inter" in page.evaluate("getComputedStyle(document.body).fontFamily")
