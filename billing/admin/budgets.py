@@ -22,6 +22,7 @@ from rules.admin.forms import RowForm, Section, convert
 from rules.engine.money import spell
 
 USERS_SHOWN = 20
+# `remove` is not given the request, and one admin object serves every thread.
 _author: ContextVar[str] = ContextVar("author")
 
 

@@ -17,3 +17,9 @@ def amount(nanos: int, least_places: int = 0) -> str:
 @register.filter
 def usd(nanos: int) -> str:
     return f"{'−' if nanos < 0 else ''}${amount(abs(nanos), 2)}"
+
+
+@register.filter
+def about_usd(nanos: int) -> str:
+    """For a glance: to the cent, or for less than ten cents, to two figures."""
+    return usd(round(nanos, -7 if nanos >= 10**8 else min(0, 2 - len(str(nanos)))))

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 import msgspec
 from django.db import IntegrityError, transaction
-from django.db.models import F, Max, Q
+from django.db.models import F, Max
 
 from billing import corrections
 from billing.balances import ledger_total
@@ -101,7 +101,7 @@ def reprice(terms: Terms, previewed_at: datetime, author: str, reason: str, now:
             return None
         run.decisions, run.cost, run.credits = booked.total.decisions, booked.total.more_cost, booked.total.more_credits
         run.save()
-        _update_balances(terms, sorted(booked.projects), newest)
+        _update_balances(terms, sorted(booked.projects), run, newest)
     return run
 
 
@@ -137,12 +137,15 @@ def _overtaken() -> Conflict:
     return Conflict("A late report came in for one of these calls, so nothing was booked. Try again.")
 
 
-def _update_balances(terms: Terms, projects: list[str], after_id: int) -> None:
+def _update_balances(terms: Terms, projects: list[str], run: Repricing, after_id: int) -> None:
     """Last of all, since each project's postings wait from here until the commit."""
     since, until = terms.span()
-    made = Entry.objects.filter(kind="correction", id__gt=after_id)
+    made = Entry.objects.filter(kind="correction", detail__repricing=run.pk)
+    shared = ledger_total("cost", per_user=False, entries=made.filter(id__gt=after_id))
+    # With the range of ids here too, a planner could read all the corrections again for each user.
+    own = ledger_total("cost", per_user=True, entries=made.filter(period_at__gte=since, period_at__lt=until))
     for project in projects:
         database.lock("balance", project, "")
         balances = Balance.objects.filter(project=project, ends__gt=since, starts__lt=until)
-        for per_user, holders in ((False, Q(user_id="")), (True, ~Q(user_id=""))):
-            balances.filter(holders).update(spent=F("spent") + ledger_total("cost", per_user=per_user, entries=made))
+        balances.filter(user_id="").update(spent=F("spent") + shared)
+        balances.exclude(user_id="").update(spent=F("spent") + own)

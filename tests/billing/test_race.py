@@ -14,7 +14,7 @@ REQUESTS, FITS = 2000, 100
 # With a pause between the check and the write, so that a gap which is there is also hit.
 WITHOUT_THE_LOCK = """DO $$ BEGIN
     EXECUTE (SELECT string_agg(regexp_replace(
-        replace(pg_get_functiondef(oid), 'FOR NO KEY UPDATE', ''), 'IF balances <>', 'PERFORM pg_sleep(0.01); \\&'
+        replace(pg_get_functiondef(oid), 'FOR NO KEY UPDATE', ''), 'IF more_held <>', 'PERFORM pg_sleep(0.01); \\&'
     ), ';') FROM pg_proc WHERE proname LIKE 'billing\\_post%');
 END $$"""
 WITHOUT_THE_COUNT = "CREATE TRIGGER blind BEFORE UPDATE ON billing_balance BEGIN SELECT RAISE(IGNORE); END"
