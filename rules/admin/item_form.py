@@ -98,7 +98,6 @@ class ItemForm(_RetiringForm):
             help_text="The catalogue lists neither capabilities nor an output limit.",
             error_messages={"required": "Tick what the model can do, then tick this."},
         )
-        self.fields["checked"].wide = True  # type: ignore[attr-defined]
         self.initial["provider"] = provider.id if provider else _NEW + seller.id
         if not provider:
             self._new_provider = seller
