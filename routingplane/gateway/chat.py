@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw
 
-from routingplane.gateway.fields import FIELDS, NULL, Fields, is_empty, read_json
-from routingplane.gateway.hints import Routing, read_hints
+from routingplane.gateway.fields import NULL, Fields, is_empty, read_fields, read_json
+from routingplane.gateway.hints import read_hints
 from rules.engine.request import Needs, Request, estimate_tokens
 from rules.engine.vocabulary import MAX_COUNT, Effort, Label
 
@@ -57,14 +57,13 @@ class _Body(msgspec.Struct):
     tools: Raw = NULL
     functions: Raw = NULL
     response_format: Raw = NULL
-    routing: Routing | None = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
 
 
 class Chat(msgspec.Struct):
-    """`fields` is the body as it came. `request.max_output_tokens` is the caller's limit for each of `choices`."""
+    """`fields` is the body less `routing`. `request.max_output_tokens` is the limit for each of `choices`."""
 
     fields: Fields
     request: Request
@@ -107,8 +106,12 @@ def _measure(messages: list[_Message]) -> tuple[str, int, bool]:
 
 
 def read_chat(data: bytes, headers: dict[bytes, bytes]) -> Chat:
-    body = read_json(data, _BODY)
-    request, timeout = read_hints(body.routing, headers)
+    fields, body = read_fields(data), read_json(data, _BODY)
+    if body.stream_options:
+        fields["stream_options"] = read_fields(fields["stream_options"], "stream_options")
+    else:
+        fields.pop("stream_options", None)
+    request, timeout = read_hints(fields.pop("routing", NULL), headers)
     prompt, tokens, sees = _measure(body.messages)
     tokens += _json_tokens(body.response_format)
     if tools := _json_tokens(body.tools) + _json_tokens(body.functions):
@@ -126,4 +129,4 @@ def read_chat(data: bytes, headers: dict[bytes, bytes]) -> Chat:
     request.effort = body.reasoning_effort or request.effort
     request.wait = False
     wants_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return Chat(read_json(data, FIELDS), request, prompt, bool(body.stream), wants_usage, body.n or 1, timeout)
+    return Chat(fields, request, prompt, bool(body.stream), wants_usage, body.n or 1, timeout)

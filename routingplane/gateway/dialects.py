@@ -12,13 +12,11 @@ from yarl import URL
 
 from routingplane.gateway.chat import Chat
 from routingplane.gateway.failures import Failure
-from routingplane.gateway.fields import NULL, join, split
+from routingplane.gateway.fields import join
 from rules.engine.decision import Choice
 
 _OPENAI_HOSTS = (".openai.com", ".openai.azure.com", ".cognitiveservices.azure.com", ".amazonaws.com", ".api.aws")
-_REWRITTEN = frozenset(
-    ("routing", "max_tokens", "max_completion_tokens", "reasoning_effort", "stream_options", "model", "n")
-)
+_REWRITTEN = frozenset(("max_tokens", "max_completion_tokens", "reasoning_effort", "stream_options", "model", "n"))
 
 
 class Endpoint(NamedTuple):
@@ -61,6 +59,5 @@ def spell(chat: Chat, choice: Choice, endpoint: Endpoint, limit: int | None) -> 
     if reasoning := choice.params.get("reasoning"):
         body["reasoning_effort"] = reasoning["effort"]
     if chat.stream:
-        options = chat.fields.get("stream_options", NULL)
-        body["stream_options"] = ({} if options == NULL else split(options)) | {"include_usage": True}
+        body["stream_options"] = chat.fields.get("stream_options", {}) | {"include_usage": True}
     return join(body)

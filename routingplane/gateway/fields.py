@@ -1,6 +1,7 @@
 """A JSON object whose values stay as they were written, so that what the gateway does not know passes unharmed."""
 
 import re
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,8 +15,9 @@ NULL = Raw(b"null")
 # Bytes that are not UTF-8 and nesting without end do not raise the decoder's own error.
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
-FIELDS = msgspec.json.Decoder(dict[str, Raw])
-split = FIELDS.decode
+MAX_FIELDS = 1000
+
+split = msgspec.json.Decoder(dict[str, Raw]).decode
 join = msgspec.json.Encoder().encode
 
 _EMPTY = re.compile(rb"null|\[\s*\]")
@@ -36,3 +38,20 @@ def read_json(data: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:
         raise Invalid("The body is nested too deeply.") from None
     except UNREADABLE as error:
         raise Invalid(f"The body is not valid JSON in UTF-8: {error}.") from None
+
+
+class _Name(str):
+    """A type of its own, so that the decoder hands over each name as it reads it."""
+
+
+def read_fields(data: bytes | Raw, param: str | None = None) -> Fields:
+    """An object of a caller's. Names are counted as they come: millions would take twenty times their size."""
+    seen = count(1)
+
+    def counted(_: type, name: str) -> _Name:
+        if next(seen) > MAX_FIELDS:
+            place = f"`{param}`" if param else "The body"
+            raise Invalid(f"{place} has more fields than the limit of {MAX_FIELDS:,}.", param)
+        return _Name(name)
+
+    return read_json(data, msgspec.json.Decoder(dict[_Name, Raw], dec_hook=counted))

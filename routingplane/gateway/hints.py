@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
-from routingplane.gateway.fields import join, read_json
+from routingplane.gateway.fields import NULL, join, read_fields, read_json
 from rules.engine.request import Request
 from rules.errors import Invalid
 
@@ -14,9 +14,8 @@ _LISTS = ("toolsets", "available")
 _OBJECTS = ("needs", "metadata")
 _NUMBERS = ("input_tokens", "max_output_tokens", "action_result_version", "ttl_seconds", "timeout_seconds", "wait")
 # The gateway's own answer headers, which a proxy in a chain may send on.
-_IGNORED = ("decision", "item")
-
-Routing = dict[str, Raw]
+_IGNORED = ("decision", "item", "escalated")
+MAX_ROUTING = 1 << 20
 
 
 class Hints(Request):
@@ -38,7 +37,15 @@ def _from_header(field: str, value: bytes) -> Any:
         raise Invalid(f"The header {header} must be {kind}.", f"routing.{field}") from None
 
 
-def read_hints(routing: Routing | None, headers: dict[bytes, bytes]) -> tuple[Request, float | None]:
+def _from_body(routing: Raw) -> dict[str, Any]:
+    if len(routing) > MAX_ROUTING:
+        raise Invalid("`routing` is larger than the limit of 1 MiB.", "routing")
+    if not bytes(routing).startswith(b"{"):
+        raise Invalid("`routing` must be an object.", "routing")
+    return read_fields(routing, "routing")
+
+
+def read_hints(routing: Raw, headers: dict[bytes, bytes]) -> tuple[Request, float | None]:
     """The route request so far, and how long the caller lets one provider take. The body wins over a header."""
     given = {
         field: _from_header(field, value)
@@ -48,8 +55,8 @@ def read_hints(routing: Routing | None, headers: dict[bytes, bytes]) -> tuple[Re
     }
     if key := headers.get(b"idempotency-key"):
         given.setdefault("action_result_id", key.decode("latin-1"))
-    if routing:
-        given.update(routing)
+    if routing != NULL:
+        given.update(_from_body(routing))
     if not given:
         return Request(), None
     try:

@@ -3,7 +3,9 @@
 Neither the model nor a candidate's text is trusted: the answer is only ever used to pick among the ids offered.
 """
 
+import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -11,7 +13,6 @@ from msgspec import Meta, Raw
 
 from routingplane.gateway.chat import Chat, read_chat
 from routingplane.gateway.fields import NULL, UNREADABLE, is_empty, join, read_json
-from routingplane.gateway.hints import Routing
 from rules.engine.vocabulary import Id, Label
 from rules.errors import Invalid
 
@@ -27,6 +28,7 @@ INSTRUCTIONS = (
 _THINKING = re.compile(r"\A.*</think>", re.S)
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _LIST = re.compile(rf"\[\s*+(?:(?:{_STRING}|-?\d++)\s*+,?\s*+)*+\]")
+_IDS = re.compile(r'"ids"\s*+:\s*+(?=\[)')
 _WORD = re.compile(r"""[^\s,;"'`\[\]{}()]+""")
 _LONGEST_ANSWER = 100_000
 
@@ -43,7 +45,7 @@ class Selection(msgspec.Struct, forbid_unknown_fields=True):
     user: Label | None = None
     user_id: Label | None = None
     project: Id | None = None
-    routing: Routing | None = None
+    routing: Raw = msgspec.field(default_factory=lambda: NULL)
     # Known only so that they can be refused with the reason.
     tools: Raw = msgspec.field(default_factory=lambda: NULL)
     toolsets: Raw = msgspec.field(default_factory=lambda: NULL)
@@ -79,7 +81,12 @@ def read_selection(data: bytes, headers: dict[bytes, bytes]) -> tuple[Selection,
 
 
 def _named(answer: str) -> list[Any]:
-    """The last JSON list in the answer, or, from a model that wrote none, its words."""
+    """The last list called `ids`; failing that, the last JSON list; from a model that wrote none, its words."""
+    if openings := list(_IDS.finditer(answer)):
+        answer = answer[openings[-1].end() :]
+        with suppress(ValueError, RecursionError):
+            entries = json.JSONDecoder().raw_decode(answer)[0]
+            return [entry.get("id") if isinstance(entry, dict) else entry for entry in entries]
     for found in reversed(_LIST.findall(answer)):
         try:
             return list(msgspec.json.decode(found))
@@ -91,5 +98,5 @@ def _named(answer: str) -> list[Any]:
 def chosen_ids(answer: Any, selection: Selection) -> list[str | int]:
     offered = {str(candidate.id): candidate.id for candidate in selection.candidates}
     text = _THINKING.sub("", answer[-_LONGEST_ANSWER:]) if isinstance(answer, str) else ""
-    named = dict.fromkeys(map(str, _named(text)))
+    named = dict.fromkeys(str(name) for name in _named(text) if type(name) in (str, int))
     return [offered[name] for name in named if name in offered][: selection.limit]

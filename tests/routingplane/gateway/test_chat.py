@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 
@@ -74,6 +75,10 @@ def test_a_caller_cannot_talk_its_size_or_needs_down():
         ({"max_tokens": 0}, "max_tokens"),
         ({"user": "a\0"}, "user"),
         ({"routing": {"projet": "x"}}, "routing.projet"),
+        ({"routing": ["task"]}, "routing"),
+        ({"routing": {"toolsets": ["a"] * 300_000}}, "routing"),
+        ({"routing": dict.fromkeys(range(1001))}, "routing"),
+        ({"stream_options": dict.fromkeys(range(1001))}, "stream_options"),
         ({"headers": {b"x-routing-projet": b"x"}}, "routing.projet"),
         ({"headers": {b"x-routing-needs": b"tools"}}, "routing.needs"),
     ],
@@ -126,3 +131,14 @@ def test_an_azure_deployment_keeps_its_query_and_gets_its_own_header():
     endpoint = endpoint_of("https://x.openai.azure.com/openai/deployments/d/?api-version=1", "")
     assert str(endpoint.url) == "https://x.openai.azure.com/openai/deployments/d/chat/completions?api-version=1"
     assert endpoint.headers("k")["api-key"] == "k"
+
+
+def test_a_body_of_countless_fields_is_refused_before_they_fill_the_memory():
+    data = b'{"messages": [{"role": "user"}], %b}' % b",".join(b'"%d":0' % n for n in range(200_000))
+    tracemalloc.start()
+    try:
+        with pytest.raises(Invalid, match="more fields than the limit of 1,000"):
+            read_chat(data, {})
+        assert tracemalloc.get_traced_memory()[1] < len(data)
+    finally:
+        tracemalloc.stop()
