@@ -12,7 +12,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from rules import draft, snapshot
-from rules.catalog import service
+from rules.catalog import health, service
 from rules.diff import diff, diff_summary, printable
 from rules.engine.document import Document
 from rules.engine.environment import VARIABLES
@@ -128,7 +128,9 @@ def publish(
     if live and (live.digest, live.environment) == (digest(document), environment):
         return live
     Policy(document, environment)
-    changes = diff(snapshot.document_of(live), document) if live else []
+    before = snapshot.document_of(live) if live else document
+    changes = diff(before, document) if live else []
+    health.restore_moved(before, document)
     created = Version.objects.create(
         number=live.number + 1 if live else 1,
         document=msgspec.json.encode(document).decode(),

@@ -18,7 +18,7 @@ from routingplane.pipeline import answers, escalating, holds, settling
 from routingplane.pipeline.answers import Decision, Status
 from routingplane.pipeline.routing import RouteRequest, route
 from rules.engine.vocabulary import Id, Label
-from rules.errors import Invalid, Unavailable
+from rules.errors import Conflict, Invalid, Unavailable
 from rules.runtime import database
 
 _TAG = "decisions"
@@ -99,6 +99,17 @@ class _OnDecision(Endpoint):
             raise store.missing(decision_id)
         return record
 
+    def find_to_end(self, decision_id: str) -> Record:
+        """A caller may not cancel its own stream, or report it as free, and go on reading.
+
+        A short `ttl_seconds` makes a stream expire while it runs, so an expired one is left to operators.
+        """
+        record = self.find(decision_id)
+        closed = ("run",) if self.caller.role == "operator" else ("run", "expired")
+        if record.by_gateway and record.status in closed:
+            raise Conflict("The gateway runs this decision, and settles it itself.", "id", code="invalid_state")
+        return record
+
 
 def _in_full(record: Record) -> Decision:
     body = answers.decision(record)
@@ -122,15 +133,14 @@ class Usage(_OnDecision):
     @documented("Settle a decision", _TAG, {200: answers.Settlement}, body=settling.Report, errors=[404, 409])
     def post(self, request: Request, id: str) -> HttpResponse:
         report = body_of(request, settling.Report)
-        return answer(answers.settlement(settling.report(self.find(id), report)))
+        return answer(answers.settlement(settling.report(self.find_to_end(id), report)))
 
 
 class Cancel(_OnDecision):
     @documented("Give up a decision, and free its hold", _TAG, {200: Decision}, errors=[404, 409])
     def post(self, request: Request, id: str) -> HttpResponse:
         body_of(request, Nothing)
-        settling.check_not_in_gateway(record := self.find(id))
-        return answer(answers.decision(holds.cancel(record)))
+        return answer(answers.decision(holds.cancel(self.find_to_end(id))))
 
 
 class Score(_OnDecision):

@@ -76,13 +76,9 @@ class Record(msgspec.Struct, omit_defaults=True):
         return self.request.project or ""
 
     @property
-    def caller(self) -> str:
-        return f"{self.project}\0{self.request.user_id or ''}"
-
-    @property
-    def in_gateway(self) -> bool:
-        """The gateway is calling a provider for it now. Only the gateway assumes an output."""
-        return self.status == "run" and self.facts.assumed_output is not None and not self.facts.escalation
+    def by_gateway(self) -> bool:
+        """The gateway calls the provider for it, and settles it. Only the gateway assumes an output."""
+        return self.facts.assumed_output is not None
 
     @property
     def period_at(self) -> datetime:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import traceback
 from contextlib import suppress
+from functools import partial
 
 import aiohttp
 import msgspec
@@ -54,7 +55,7 @@ async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
         if not (flaw := await pool.run(flaw_in, run.reply.outcomes, admitted.chat.fields)):
             break
         try:
-            routed = await pool.run(escalate, run.record)
+            routed = await pool.run(partial(escalate, run.record, by_gateway=True))
             if routed.repeat or routed.record.status != "run":
                 break
             better = await _run(exchange, admitted._replace(routed=routed))

@@ -40,6 +40,10 @@ class Admitted(NamedTuple):
     service: Service
 
 
+def _usual_wait(chat: Chat) -> float:
+    return settings.GATEWAY_SILENCE_SECONDS if chat.stream else settings.GATEWAY_ANSWER_SECONDS
+
+
 class Run:
     """After `serve`, `body` is the answer, unless that was streamed; and `record` is settled."""
 
@@ -139,8 +143,8 @@ class Run:
         except upstream.TROUBLE as error:
             failure = upstream.failure_of(error)
             self._note(choice, started, failure.summary, failure)
-            # How long a caller is willing to wait says nothing about the provider.
-            if not (failure.kind == "timeout" and chat.timeout):
+            # That a caller will not wait as long as usual says nothing about the provider.
+            if not (failure.kind == "timeout" and chat.timeout and chat.timeout < _usual_wait(chat)):
                 await probing.report(self._session, target, failure, self.record.project)
             return failure
         except BaseException as error:
@@ -159,7 +163,7 @@ class Run:
         chat, exchange, reply, secret = self._chat, self._exchange, self.reply, target.secret
         endpoint = endpoint_of(target.provider.base_url, target.provider.dialect)
         body = spell(chat, target.choice, endpoint, self._limit(target.choice))
-        seconds = chat.timeout or (settings.GATEWAY_SILENCE_SECONDS if chat.stream else settings.GATEWAY_ANSWER_SECONDS)
+        seconds = chat.timeout or _usual_wait(chat)
         self._name(target.choice.item)
         async with exchange.patience(seconds), upstream.post(self._session, endpoint, secret, body) as response:
             if not chat.stream:

@@ -26,7 +26,7 @@ def score(record: Record, value: float) -> None:
         results.annotate(record, score=value)
 
 
-def escalate(parent: Record, now: datetime | None = None) -> Routed:
+def escalate(parent: Record, now: datetime | None = None, *, by_gateway: bool = False) -> Routed:
     """A decision has at most one escalation: asking again gives the same one, unless that was rejected."""
     choice, requested = parent.choice, parent.decision.requested
     if not (parent.has_run and choice and requested):
@@ -46,7 +46,7 @@ def escalate(parent: Record, now: datetime | None = None) -> Routed:
                 now,
                 in_trial=parent.facts.in_trial,
                 escalation=Escalation(parent.id, choice.item, choice.tier, requested, parent.decision.routed),
-                assumed_output=parent.facts.assumed_output,
+                assumed_output=parent.facts.assumed_output if by_gateway else None,
             )
             decision = decide(policy, request, note_moment(facts, request, payer))
             record = admit(Record(facts.seed, request, facts, decision, "run", policy.version, now), payer)

@@ -48,30 +48,25 @@ def report(record: Record, given: Report, now: datetime | None = None) -> Record
     if given.outcome == "ok" and given.usage is None:
         raise Invalid('`usage` is required where `outcome` is "ok".', "usage")
     _check_can_settle(record)
-    check_not_in_gateway(record)
     attempts = [_call(record, each, f"attempts[{n}].") for n, each in enumerate(given.attempts)]
     call = _call(record, given, "")
     settled = settle(record, call, attempts, now=now)
     # A backdated report says nothing about an item's health today.
     if not record.settlement and (now is None or datetime.now(UTC) - now < health.MEMORY):
-        _tell_health([*attempts, call], record.caller)
+        _tell_health([*attempts, call], record)
     return settled
 
 
-def _tell_health(calls: list[Call], caller: str) -> None:
+def _tell_health(calls: list[Call], record: Record) -> None:
+    user = record.request.user_id
+    caller = f"{record.project}\0{user}" if user else record.project
     for call in calls:
         if call.outcome == "ok":
             health.succeeded(call.item)
         elif call.outcome == "rate_limited":
             health.failed(call.item, "limit", "a service reported a rate limit", caller)
         else:
-            health.failed(call.item, "doubt", "a service reported an error", caller)
-
-
-def check_not_in_gateway(record: Record) -> None:
-    """Otherwise a caller could cancel its own stream, or report it as free, and go on reading."""
-    if record.in_gateway:
-        raise Conflict("The gateway is running this decision, and settles it itself.", "id", code="invalid_state")
+            health.failed(call.item, "doubt" if user else "hearsay", "a service reported an error", caller)
 
 
 def _call(record: Record, given: Report | Attempt, place: str) -> Call:

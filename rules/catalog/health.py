@@ -10,13 +10,16 @@ from django.utils import timezone
 
 from rules.catalog.models import Health
 from rules.catalog.service import TOPIC, service
+from rules.engine.document import Document
 from rules.errors import Unavailable
 from rules.runtime import database
 from rules.runtime.watch import touch
 
 # `limit`: the provider said to stay away. `fault`: it failed, whatever was asked. `doubt`: the caller may be the cause.
-Evidence = Literal["limit", "fault", "doubt"]
+# `hearsay`: it failed for a service that names no user, so it may be one caller's doing or everyone's trouble.
+Evidence = Literal["limit", "fault", "doubt", "hearsay"]
 IN_A_ROW = 3
+HEARSAY_IN_A_ROW = 5
 FIRST_SECONDS = 10
 LONGEST_SECONDS = 300
 LONGEST_RETRY_AFTER = 3600
@@ -28,7 +31,7 @@ def succeeded(item: str) -> None:
     """A call that began before a cool-down and ends well within it does not cut it short."""
     ailing, now = service.get().ailing, timezone.now()
     if item in ailing and (ailing[item] or now) <= now:
-        with suppress(Unavailable), database.required(), transaction.atomic():
+        with suppress(Unavailable), database.required(), database.brief():
             # The same lock as a failure takes, in the same order, so that the two cannot deadlock.
             database.lock("health", item)
             if Health.objects.filter(item=item).exclude(cooling_until__gt=now).delete()[0]:
@@ -41,7 +44,7 @@ def failed(item: str, evidence: Evidence, reason: str, caller: str = "", retry_a
     until = service.get().ailing.get(item)
     if until and until > now + _asked(retry_after or 0) - timedelta(seconds=1) and until > now:
         return False
-    with suppress(Unavailable), database.required(), transaction.atomic():
+    with suppress(Unavailable), database.required(), database.brief():
         database.lock("health", item)
         health = Health.objects.filter(item=item).first() or Health(item_id=item, changed_at=now)
         suspect = _note(health, evidence, blake2b(caller.encode(), digest_size=8).hexdigest(), retry_after, now)
@@ -67,7 +70,8 @@ def _note(health: Health, evidence: Evidence, caller: str, retry_after: float | 
     health.caller = caller if not health.failures or health.caller == caller else ""
     health.failures += 1
     enough = health.failures >= IN_A_ROW or health.cooling_until is not None
-    if evidence == "limit" or (enough and (evidence == "fault" or not health.caller)):
+    believed = evidence == "fault" or (evidence == "hearsay" and health.failures >= HEARSAY_IN_A_ROW)
+    if evidence == "limit" or (enough and (believed or not health.caller)):
         backoff = min(FIRST_SECONDS * 2 ** min(health.cooldowns, 10), LONGEST_SECONDS)
         health.cooling_until = now + _asked(backoff if retry_after is None else max(retry_after, 1))
         health.cooldowns += 1
@@ -76,8 +80,26 @@ def _note(health: Health, evidence: Evidence, caller: str, retry_after: float | 
 
 
 @transaction.atomic
-def restore(item: str) -> None:
-    """End a cool-down at once."""
-    database.lock("health", item)
-    if Health.objects.filter(item=item).delete()[0]:
+def restore(*items: str) -> None:
+    """End cool-downs at once."""
+    # Every lock before the topic is touched, as a failure does it, so that the two cannot deadlock.
+    for item in sorted(items):
+        database.lock("health", item)
+    if Health.objects.filter(item__in=items).delete()[0]:
         touch(TOPIC)
+
+
+def restore_moved(before: Document, after: Document) -> None:
+    """An item that now leads to another model, address or key starts afresh: its failures were not theirs."""
+    ailing = set(Health.objects.values_list("item_id", flat=True))
+    old, new = _destinations(before, ailing), _destinations(after, ailing)
+    restore(*(item for item in ailing if old.get(item) != new.get(item)))
+
+
+def restore_provider(provider: str) -> None:
+    restore(*Health.objects.filter(item__provider=provider).values_list("item_id", flat=True))
+
+
+def _destinations(document: Document, items: set[str]) -> dict[str, object]:
+    providers = {each.id: (each.id, each.base_url, each.api_key_env, each.dialect) for each in document.providers}
+    return {each.id: (each.model, providers.get(each.provider)) for each in document.items if each.id in items}

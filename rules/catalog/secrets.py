@@ -13,6 +13,7 @@ from django.db import transaction
 from django.utils.crypto import salted_hmac
 from django.views.decorators.debug import sensitive_variables
 
+from rules.catalog import health
 from rules.catalog.models import Provider
 from rules.engine import document
 from rules.runtime.watch import Watched, touch
@@ -53,6 +54,7 @@ def store(provider: Provider, key: str) -> None:
     """
     provider.secret = _cipher().encrypt(f"{key} {_origin(provider.base_url)}".encode()).decode() if key else ""
     Provider.objects.filter(id=provider.id).update(secret=provider.secret)
+    health.restore_provider(provider.id)
     touch(TOPIC)
 
 

@@ -183,6 +183,18 @@ def test_a_caller_cannot_cancel_or_settle_its_own_stream(world):
     assert world.settlement()["usage"]["input_tokens"] == USAGE["prompt_tokens"]
 
 
+def test_a_service_cannot_report_its_stream_as_free_by_letting_it_expire(world):
+    world.cap("1")
+    service, gate = world.deployment.client(world.deployment.create_key("service")), threading.Event()
+    world.provider.script("small-model", streams(HELLO[0], gate, *HELLO[1:]))
+    stream = world.ask(stream=True, extra_body={"routing": {"ttl_seconds": 1}})
+    eventually(lambda: world.decision()["status"] == "expired")
+    assert service.post(f"/v1/decisions/{world.decision_id}/usage", {"usage": {"prompt_tokens": 0}}).status == 409
+    gate.set()
+    list(stream)
+    assert world.budget() == ("0.00014", "0")
+
+
 def test_an_action_is_served_once(world):
     world.ask(extra_headers={"Idempotency-Key": "once"})
     with pytest.raises(openai.ConflictError):

@@ -1,4 +1,9 @@
-from tests.routingplane.gateway.providers import answers, completion, fails
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.routingplane.gateway.providers import USAGE, answers, completion, fails
+from tests.support.processes import eventually
 
 SCHEMA = {"type": "json_schema", "json_schema": {"name": "s", "schema": {"type": "object", "required": ["city"]}}}
 
@@ -40,3 +45,32 @@ def test_the_first_answer_stands_where_the_stronger_model_fails(world):
     world.provider.script("medium-model", fails(400))
     assert world.ask(response_format=SCHEMA).choices[0].message.content == "Hello there."
     assert world.settlement()["item"] == world.small
+
+
+def test_a_caller_cannot_cancel_or_settle_the_gateways_own_escalation(world):
+    gate = threading.Event()
+
+    async def slowly(request):
+        await asyncio.to_thread(gate.wait, 20)
+        return await answers(completion())(request)
+
+    world.publish({"escalate": True})
+    world.provider.script("small-model", answers(completion("")))
+    world.provider.script("medium-model", slowly)
+    with ThreadPoolExecutor() as threads:
+        asking = threads.submit(world.ask)
+        eventually(lambda: len(world.provider.received) == 2)
+        (running,) = world.api.get(f"/v1/decisions?project={world.project}&status=run")["data"]
+        path = f"/v1/decisions/{running['id']}"
+        replies = world.api.post(f"{path}/cancel"), world.api.post(f"{path}/usage", {"usage": {"prompt_tokens": 0}})
+        gate.set()
+        asking.result()
+    assert [reply.status for reply in replies] == [409, 409]
+    assert world.settlement()["cost_usd"] == "0.0014"
+
+
+def test_a_caller_that_escalates_a_gateway_call_itself_settles_it_itself(world):
+    world.ask()
+    stronger = world.api.post(f"/v1/decisions/{world.decision_id}/escalate")
+    assert stronger["max_output_tokens"] == 1000
+    assert world.api.post(f"/v1/decisions/{stronger['id']}/usage", {"usage": USAGE}).status == 200

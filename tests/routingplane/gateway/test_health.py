@@ -92,3 +92,12 @@ def test_all_processes_share_health_and_a_settlement_outlasts_the_database(provi
         assert world.ask().choices[0].message.content == "Hello there."
         deployment.postgres.start()
         eventually(lambda: ("charge", world.small, 140_000) in world.ledger())
+
+
+def test_a_provider_that_outlasts_the_usual_wait_counts_as_failing_though_the_caller_waits_longer(provider):
+    with Deployment(env=ENVIRONMENT | {"ROUTINGPLANE_GATEWAY_ANSWER_SECONDS": "1"}) as deployment:
+        world = World(deployment, provider)
+        provider.script("small-model", stalls)
+        with pytest.raises(openai.InternalServerError):
+            world.ask(world.small, extra_body={"routing": {"timeout_seconds": 1.1}})
+        assert health(world) == [(1,)]

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from rules.catalog import health
-from rules.catalog.models import Health
+from rules.catalog import health, secrets
+from rules.catalog.models import Health, Provider
 from rules.catalog.service import service
 
 
@@ -77,3 +77,32 @@ def test_a_reported_rate_limit_cools_and_a_reported_success_ends_probation(api, 
     health.touch(health.TOPIC)
     report(api, "ann", usage={"prompt_tokens": 1})
     assert not Health.objects.exists()
+
+
+def test_errors_from_a_service_that_names_no_users_cool_at_the_fifth(api):
+    for _ in range(4):
+        report(api, None, outcome="error")
+    assert cooling() == 0
+    report(api, None, outcome="error")
+    assert cooling() == 10
+
+
+@pytest.mark.parametrize(
+    ("provider", "item", "left"),
+    [
+        ({"base_url": "http://127.0.0.1:1/v1"}, {}, 0),
+        ({"api_key_env": "OTHER_API_KEY"}, {}, 0),
+        ({}, {"model": "newer"}, 0),
+        ({}, {"price": {"input": 1, "output": 2}}, 600),
+    ],
+)
+def test_a_cool_down_ends_when_the_item_leads_elsewhere(set_policy, provider, item, left):
+    health.failed("one", "limit", "", retry_after=600)
+    set_policy(providers=[{"id": "acme"} | provider], items=[{"id": "one", "provider": "acme"} | item])
+    assert cooling() == left
+
+
+def test_a_newly_typed_key_ends_the_cool_downs_of_its_provider():
+    health.failed("one", "limit", "", retry_after=600)
+    secrets.store(Provider.objects.get(id="acme"), "sk-another-key")
+    assert cooling() == 0
