@@ -1,6 +1,6 @@
 """Recent decisions, read a page at a time, so that no report grows with the table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class _Stored(Record):
     request: _CheckedRequest
 
 
-_decode = msgspec.json.Decoder(_Stored).decode
+_decode: Callable[[str], Record] = msgspec.json.Decoder(_Stored).decode
 
 
 class Span(NamedTuple):

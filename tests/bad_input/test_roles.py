@@ -44,7 +44,7 @@ OWN_ACCOUNT = (
 STAFF_MAY_POST = {
     "analyst": ("/admin/playground/",),
     "approver": ("/admin/playground/", "/admin/policy/draft/approve/", "/admin/policy/draft/publish/"),
-    "finance": ("/admin/playground/", "/admin/billing/budget/*", "/admin/billing/ticket/*", "*repric*"),
+    "finance": ("/admin/playground/", "/admin/billing/budget/*", "/admin/money/paused/", "*repric*"),
 }
 NOT_FOR_OPERATORS = ("/admin/policy/draft/approve/", "/admin/auth/*", "/admin/axes/*")
 ODD_IDS = ("%00", "x" * 300, "9" * 30)
@@ -71,8 +71,9 @@ def undone(call, *arguments, **options):
         response = call(*arguments, **options)
         if response.streaming:
             b"".join(response.streaming_content)
-        writes = [each["sql"][:80] for each in queries if each["sql"].lstrip()[:6] in ("INSERT", "UPDATE", "DELETE")]
+        statements = [str(each["sql"]).lstrip()[:80] for each in queries]
         transaction.set_rollback(True)
+    writes = [each for each in statements if each.startswith(("INSERT", "UPDATE", "DELETE"))]
     return response, [
         each for each in writes if not listed(each, ("*django_session*", "*axes_*", "*workbench_replay*"))
     ]
@@ -110,11 +111,11 @@ def _owns(model, route):
 
 
 def test_every_admin_page_sends_a_stranger_to_sign_in():
+    client = Client()
     for route, url in admin_pages():
-        for call in (Client().get, Client().post):
+        for call in (client.get, client.post) if route != "/admin/login/" else ():
             response, writes = undone(call, url)
-            assert route == "/admin/login/" or response.get("Location", "").startswith("/admin/"), route
-            assert route == "/admin/login/" or call(url, follow=True).request["PATH_INFO"] == "/admin/login/", route
+            assert response.get("Location", "").startswith("/admin/login/"), route
             assert not writes
 
 

@@ -51,7 +51,7 @@ class _Doubt:
         if condition.in_auto_model_trial and not kept.auto:
             self.missing.add("inAutoModelTrial")
         self.tests = [test for test in compile_condition(condition, rule) if test.name not in ("anyOf", "not")]
-        self.any_of = condition.any_of and [_Doubt(each, rule, kept) for each in condition.any_of]
+        self.any_of = None if condition.any_of is None else [_Doubt(each, rule, kept) for each in condition.any_of]
         self.not_ = None if condition.not_ is None else _Doubt(condition.not_, rule, kept)
         children = [*(self.any_of or ()), *filter(None, [self.not_])]
         self.doubtful: bool = bool(self.missing) or any(each.doubtful for each in children)

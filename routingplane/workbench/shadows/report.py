@@ -90,8 +90,8 @@ def report(days: int, limit: int = LIMIT) -> list[Shadow]:
         for record in batch:
             version = record.decided_version or record.policy_version
             for noted in record.decision.shadows:
-                if shadow := unchanged(version).get(noted.rule):
-                    _count(shadow, record, noted, version_at(version))
+                if noted.rule in unchanged(version):
+                    _count(shadows[noted.rule], record, noted, version_at(version))
     return list(shadows.values())
 
 

@@ -4,6 +4,7 @@ import msgspec
 
 from billing import projects
 from billing.projects import BudgetTerms, ProjectTerms
+from routingplane.audit import writer
 from routingplane.pipeline import settling
 from routingplane.pipeline.routing import RouteRequest, route
 from rules import publish
@@ -18,11 +19,18 @@ def go_live(*rules, **sections):
 def send(now=None, **fields):
     """An Auto request that is estimated at $0.006 on haiku, $0.01 on flash and $0.018 on sonnet."""
     asked = {"model": "auto", "input_tokens": 1000, "max_output_tokens": 1000, **fields}
-    return route(msgspec.convert(asked, RouteRequest), now=now).record
+    return audited(route(msgspec.convert(asked, RouteRequest), now=now).record)
 
 
 def settle(record, input, output):
-    return settling.report(record, settling.Report(usage={"prompt_tokens": input, "completion_tokens": output}))
+    usage = {"prompt_tokens": input, "completion_tokens": output}
+    return audited(settling.report(record, settling.Report(usage=usage)))
+
+
+def audited(record):
+    """On PostgreSQL, a record that moved money waits in its ticket for the worker."""
+    writer.drain()
+    return record
 
 
 def cap(project, usd):

@@ -15,7 +15,7 @@ from routingplane.workbench.replay.deciding import USER_ERASED, Replayer
 from routingplane.workbench.replay.impact import impact_text
 from rules import snapshot
 from rules.engine.document import Learned, Rule, Target
-from tests.routingplane.workbench.scenery import cap, go_live, send, settle
+from tests.routingplane.workbench.scenery import audited, cap, go_live, send, settle
 from tests.rules.policies import ITEMS, document, item, rule
 
 pytestmark = pytest.mark.django_db
@@ -75,7 +75,7 @@ def test_new_rejections_are_listed_with_their_reasons_and_save_nothing():
 def test_requests_that_never_ran_change_model_but_cost_nothing():
     go_live(EVERYONE)
     cap("empty", 0)
-    send(project="empty"), send(project="empty", wait=False), holds.cancel(send())
+    send(project="empty"), send(project="empty", wait=False), audited(holds.cancel(send()))
     impact = replay(document(rule("everyone", "flash")))
     assert (moves(impact), impact.blocked, impact.costs.known) == ({("haiku", "flash"): 3}, 2, False)
 
@@ -171,7 +171,7 @@ def test_a_resumed_decision_is_judged_by_the_version_that_chose_its_model():
     live = go_live(rule("everyone", "flash"), rule("sql", "sonnet", 5, promptRegex="sql"))
     cap("team", 1)
     resuming.resume(datetime.now(UTC))
-    assert store.find(paused.id).decided_version
+    assert audited(store.find(paused.id)).decided_version
     assert unknown(replay(live)) == {f'Rule "sql" {gaps.PATTERN}': 1}
 
 
@@ -238,7 +238,7 @@ def test_replaying_traffic_against_the_version_that_decided_it_changes_nothing(s
         for _ in range(40):
             record = send(**any_request(chance))
             if record.status == "run" and chance.random() < 0.2:
-                escalating.escalate(settle(record, 500, 50))
+                audited(escalating.escalate(settle(record, 500, 50)))
         if not turn:
             impact = replay(live)
             assert impact.replayed >= 40
