@@ -70,7 +70,9 @@ class ListAdmin(ModelAdmin):
 
     def render(self, request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
-        shared = {"opts": self.opts, "title": title, "list_url": address(self.model, "changelist")}
+        # Given `opts`, unfold heads the page with a trail to the row in place of the title.
+        opts = self.opts if context.get("original") else None
+        shared = {"opts": opts, "title": title, "list_url": address(self.model, "changelist")}
         return TemplateResponse(request, template, self.admin_site.each_context(request) | shared | context)
 
     def named(self, rows: Sequence[Model]) -> str:

@@ -91,6 +91,8 @@ class UserAdmin(stock.UserAdmin, _ForSuperusers):
 class GroupAdmin(stock.GroupAdmin, _ForSuperusers):
     intro = "Roles are groups of permissions. The four that are built in regain any of theirs at the next upgrade."
     list_display = ("name", "may")
+    fields = ("name", "permissions")
+    compressed_fields = False
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ("name",) if obj and obj.name in ROLES else ()

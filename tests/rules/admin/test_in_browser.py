@@ -26,20 +26,25 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-def start_rule(page, url, name):
+def save(page):
+    with page.expect_navigation():
+        press(page, "Save")
+
+
+def start_rule(page, url, name, toolset="fal_image"):
     page.goto(f"{url}/admin/rules/rule/")
     page.get_by_role("link", name="Add a rule").click()
     page.get_by_label("Name", exact=True).fill(name)
     page.get_by_label("Priority", exact=True).fill("10")
     page.get_by_label("Add a condition").select_option("Toolsets")
-    page.keyboard.type("fal_image")
+    page.keyboard.type(toolset)
 
 
 def test_an_operator_saves_a_rule_a_service_gets_its_model_and_an_analyst_finds_out_why(embedded, page, logins):
     sign_in(page, embedded.url, logins["operator"])
     start_rule(page, embedded.url, "Image tools")
     page.select_option("[name=model]", "flash")
-    press(page, "Save")
+    save(page)
     expect(page.get_by_text('Added rule "Image tools": live as version')).to_be_visible()
     expect(page.locator("#result_list tbody tr").first).to_contain_text("uses fal_image → Flash")
 
@@ -47,32 +52,32 @@ def test_an_operator_saves_a_rule_a_service_gets_its_model_and_an_analyst_finds_
     assert decision["selected"]["item"] == "flash"
 
     sign_in(page, embedded.url, logins["analyst"])
-    found = f"{embedded.url}/admin/audit/result/?q={decision['id']}"
-    eventually(lambda: page.goto(found) and page.locator("#result_list tbody tr").count() == 1, 10)
-    page.locator(f"#result_list a[href*='{decision['id']}']").first.click()
+    eventually(lambda: decision["id"] in embedded.api.get("/v1/decisions").text, 10)
+    page.locator("a[href$='/audit/result/']").first.click()
+    page.locator(f"table a[href*='{decision['id']}']").first.click()
     expect(page.locator("#content")).to_contain_text('"Image tools" matched toolset fal_image')
 
 
 def test_a_weighted_rule_is_built_without_json_previewed_published_and_rolled_back(embedded, page, logins):
-    request = {"toolsets": ["fal_image"], "user_id": "splitter"}
+    request = {"toolsets": ["fal_video"], "user_id": "splitter"}
     earlier = [embedded.api.route(model="auto", **request) for _ in range(5)]
     eventually(lambda: len(embedded.api.get("/v1/decisions?user_id=splitter")["data"]) == 5, 10)
     sign_in(page, embedded.url, logins["operator"])
-    start_rule(page, embedded.url, "Split")
+    start_rule(page, embedded.url, "Split", "fal_video")
     page.get_by_label("Split by weight").check()
     rows = page.locator("[data-rows=weights] tbody tr")
     for row, model, weight in ((rows.nth(0), "haiku", "7"), (rows.nth(1), "flash", "3")):
         row.get_by_label("Model").select_option(model)
         row.get_by_label("Weight").fill(weight)
     expect(rows.locator("output")).to_have_text(["70%", "30%"])
-    expect(page.locator("#words")).to_have_text("uses fal_image → Haiku 70%, Flash 30%")
+    expect(page.locator("#words")).to_have_text("uses fal_video → Haiku 70%, Flash 30%")
 
     with page.context.expect_page() as opened:
         press(page, "Preview impact")
     expect(opened.value.locator("#changed strong")).to_have_text("5", timeout=20_000)
     assert served(embedded, **request) == "sonnet"
 
-    press(page, "Save")
+    save(page)
     expect(page.get_by_text("live as version")).to_be_visible()
     assert served(embedded, **request) in ("haiku", "flash")
     page.locator("a[href$='/policy/history/']").first.click()
@@ -91,11 +96,12 @@ def test_a_removed_condition_is_gone_and_rows_keep_the_order_they_are_given(embe
         fallbacks.get_by_role("button", name="Add a model").click()
         fallbacks.get_by_label("Model").last.select_option(model)
     fallbacks.get_by_label("Move up").last.click()
-    press(page, "Save")
+    save(page)
     expect(page.locator("#result_list tbody tr").first).to_contain_text("not in trial → Flash (else Sonnet or Haiku)")
 
     page.get_by_label("Priority of Everyone").fill("20")
-    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     expect(page.locator("#result_list tbody tr").first).to_contain_text("Everyone")
 
 
@@ -103,10 +109,10 @@ def test_a_per_token_price_is_questioned_and_then_confirmed(embedded, page, logi
     sign_in(page, embedded.url, logins["operator"])
     page.goto(f"{embedded.url}/admin/catalog/item/haiku/change/")
     page.get_by_label("Input (USD / 1M tokens)").fill("0.000001")
-    press(page, "Save")
+    save(page)
     expect(page.get_by_role("alert")).to_contain_text("If that is the price per token, type 1.")
     page.get_by_label("Yes, they are right as typed").check()
-    press(page, "Save")
+    save(page)
     expect(page.get_by_text("live as version")).to_be_visible()
 
 
