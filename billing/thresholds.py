@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 import msgspec
-from django.db.models import Exists, F, OuterRef
+from django.db.models import BigIntegerField, Exists, ExpressionWrapper, F, OuterRef
 
 from billing import projects
 from billing.balances import open_balances
@@ -33,8 +33,10 @@ def _check(payer: Payer, limit: Limit, span: Span, now: datetime) -> None:
     if not limit.per_user and now < span.ends:
         open_balances([limit], None, now)
     key = {"budget_id": limit.id, "starts": span.starts, "ends": span.ends, "cap": limit.cap}
+    # Django takes the sum of two big integers for a 32-bit one, and would find none above 2.15 USD.
+    balances = balances.alias(used=ExpressionWrapper(F("spent") + F("held"), BigIntegerField()))
     for percent in PERCENTS:
-        reached = balances.alias(used=F("spent") + F("held")).filter(used__gte=-(-limit.cap * percent // 100))
+        reached = balances.filter(used__gte=-(-limit.cap * percent // 100))
         told = Crossing.objects.filter(**key, percent=percent, user_id=OuterRef("user_id"))
         for balance in reached.exclude(Exists(told))[:_BATCH]:
             data = {
