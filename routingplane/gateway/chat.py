@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw
 
-from routingplane.gateway.fields import NULL, Fields, is_empty, read_fields, read_json
+from routingplane.gateway.fields import NULL, Fields, check_objects, is_empty, read_fields, read_json
 from routingplane.gateway.hints import read_hints
 from rules.engine.request import Needs, Request, estimate_tokens
 from rules.engine.vocabulary import MAX_COUNT, Effort, Label
@@ -106,6 +106,7 @@ def _measure(messages: list[_Message]) -> tuple[str, int, bool]:
 
 
 def read_chat(data: bytes, headers: dict[bytes, bytes]) -> Chat:
+    check_objects(data)
     fields, body = read_fields(data), read_json(data, _BODY)
     if body.stream_options:
         fields["stream_options"] = read_fields(fields["stream_options"], "stream_options")

@@ -1,7 +1,7 @@
 """A JSON object whose values stay as they were written, so that what the gateway does not know passes unharmed."""
 
 import re
-from itertools import count
+from itertools import count, islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,10 +16,15 @@ NULL = Raw(b"null")
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 MAX_FIELDS = 1000
+MAX_OBJECTS = 200_000
+_SHORTEST_FIELD = len(b'"":0,')
 
-split = msgspec.json.Decoder(dict[str, Raw]).decode
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+split = _FIELDS.decode
 join = msgspec.json.Encoder().encode
 
+# Within a string the quote would be escaped, so JSON that a prompt quotes does not count.
+_OPENING = re.compile(rb'\{\s*"')
 _EMPTY = re.compile(rb"null|\[\s*\]")
 
 
@@ -46,6 +51,8 @@ class _Name(str):
 
 def read_fields(data: bytes | Raw, param: str | None = None) -> Fields:
     """An object of a caller's. Names are counted as they come: millions would take twenty times their size."""
+    if len(data) <= MAX_FIELDS * _SHORTEST_FIELD:
+        return read_json(data, _FIELDS)
     seen = count(1)
 
     def counted(_: type, name: str) -> _Name:
@@ -55,3 +62,9 @@ def read_fields(data: bytes | Raw, param: str | None = None) -> Fields:
         return _Name(name)
 
     return read_json(data, msgspec.json.Decoder(dict[_Name, Raw], dec_hook=counted))
+
+
+def check_objects(data: bytes) -> None:
+    """Millions of tiny messages or parts would take ten times their size."""
+    if len(data) > MAX_OBJECTS * _SHORTEST_FIELD and next(islice(_OPENING.finditer(data), MAX_OBJECTS, None), None):
+        raise Invalid(f"The body has more JSON objects than the limit of {MAX_OBJECTS:,}.")

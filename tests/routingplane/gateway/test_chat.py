@@ -142,3 +142,10 @@ def test_a_body_of_countless_fields_is_refused_before_they_fill_the_memory():
         assert tracemalloc.get_traced_memory()[1] < len(data)
     finally:
         tracemalloc.stop()
+
+
+def test_countless_messages_are_refused_but_a_prompt_may_quote_as_many():
+    messages = [{"role": "user"}] * 200_000
+    with pytest.raises(Invalid, match="more JSON objects than the limit of 200,000"):
+        read(messages=messages)
+    assert read(json.dumps(messages)).request.input_tokens > 1_000_000
