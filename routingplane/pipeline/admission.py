@@ -58,6 +58,9 @@ def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
         shortfall = commit(record, [hold_line(record, estimate)], now, payer.limits)
     if not shortfall:
         return record
+    if record.by_gateway and len(payer.limits) > 1:
+        # Its client is told to try again only if waiting for running holds would be enough.
+        shortfall = _would_fall_short(record, payer, holds=False) or shortfall
     if smaller := shrunk(record, shortfall):
         return _hold(smaller, payer, dry_run)
     record = _blocked(record, shortfall)
@@ -74,11 +77,11 @@ def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
     return record
 
 
-def _would_fall_short(record: Record, payer: Payer) -> Shortfall | None:
+def _would_fall_short(record: Record, payer: Payer, *, holds: bool = True) -> Shortfall | None:
     with database.required():
         for limit in payer.limits:
             found = standing(limit, record.request.user_id, record.created_at)
-            if (record.decision.estimate or 0) > found.room:
+            if (record.decision.estimate or 0) > (found.room if holds else found.cap - found.spent):
                 return Shortfall(limit, found.cap, found.spent, found.held)
     return None
 

@@ -50,6 +50,16 @@ def test_where_only_running_holds_are_in_the_way_it_is_a_429(world):
     assert list(world.ask(stream=True, max_tokens=1000))
 
 
+@pytest.mark.parametrize("name", ["a-day", "z-day"])
+def test_a_budget_that_is_spent_is_a_402_though_running_holds_fill_another(world, name):
+    world.cap("0.003")
+    assert world.api.route(project=world.project, model=world.small).status == 200
+    world.api.put(f"/v1/projects/{world.project}/budgets/{name}", {"cap_usd": "0.001", "period": "day"})
+    with pytest.raises(openai.APIStatusError, match=name) as error:
+        world.ask(max_tokens=1000)
+    assert error.value.status_code == 402
+
+
 def test_the_hold_is_topped_up_before_a_dearer_fallback(world):
     world.cap("1")
     gate = threading.Event()
