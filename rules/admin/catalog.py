@@ -71,7 +71,7 @@ class _CatalogAdmin(PolicyAdmin):
             return None
         done = "Put back in service" if in_service else "Taken out of service"
         service.switch(self.model, [row.pk for row in chosen], in_service=in_service)
-        LogEntry.objects.log_actions(request.user.pk, chosen, CHANGE, done)  # type: ignore[attr-defined]
+        LogEntry.objects.log_actions(request.user.pk, chosen, CHANGE, done)  # type: ignore[arg-type]
         messages.success(request, f"{done}, with immediate effect: {self.named(chosen)}.")
         return redirect(address(self.model, "change", chosen[0].pk)) if "_back" in request.POST else None
 

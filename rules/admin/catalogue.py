@@ -89,12 +89,13 @@ def prefill(request: HttpRequest, form: ItemForm) -> None:
     model = re.sub(r"^regional\.", "us.", listing.id)
     # An item's id wins over another's model id, so taking that name would draw away callers who use it.
     taken = Item.objects.filter(Q(id=model) | Q(model=model)).exists()
-    form.initial |= rates.to_fields("price", listing.price) | {
-        "id": f"{seller.id}-{model}" if taken else model,
-        "name": listing.name,
-        "model": model,
-        "context_window": listing.context_window,
-    }
+    form.initial.update(
+        rates.to_fields("price", listing.price),
+        id=f"{seller.id}-{model}" if taken else model,
+        name=listing.name,
+        model=model,
+        context_window=listing.context_window,
+    )
     form.from_catalogue(seller, next((each for each, its in _sellers(listed).items() if its is seller), None))
     form.remarks = list(_remarks(listing))
 

@@ -57,7 +57,7 @@ class RowForm(forms.ModelForm):
         self.user = user
         self.adding = self.instance._state.adding
         if not self.adding:
-            self.initial |= self.stored() | {"seen": fingerprint(self.instance)}
+            self.initial.update(self.stored(), seen=fingerprint(self.instance))
             if key := self.fields.get(self.instance._meta.pk.name):
                 key.disabled = True
 
@@ -95,7 +95,7 @@ class RowForm(forms.ModelForm):
             "Open the page afresh to start from their version, or save again to replace it with yours.",
         )
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["seen"] = self.initial["seen"]  # type: ignore[index]
+        self.data["seen"] = self.initial["seen"]
 
     def changes(self) -> list[str]:
         names = [name for name in self.changed_data if name not in ("note", "confirm") and not self[name].is_hidden]
