@@ -5,31 +5,20 @@ import os
 import signal
 import threading
 import time
-from typing import Any
 
-from a2wsgi import WSGIMiddleware
+import django
 from django.conf import settings
-from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
-_django = get_wsgi_application()
+django.setup(set_prefix=False)
 
-from routingplane import wire  # noqa: E402 - these need Django set up
+from routingplane import admin_server, wire  # noqa: E402 - these need Django set up
 from routingplane.api.application import application as api  # noqa: E402
 from routingplane.gateway import app as gateway  # noqa: E402
 from routingplane.gateway import simulated  # noqa: E402
-from rules.runtime import database, jobs, watch  # noqa: E402
+from rules.runtime import jobs, watch  # noqa: E402
 
-ADMIN_THREADS = 3
 _PROBES = ("/healthz", "/readyz", "/metrics")
-
-
-def _admin_wsgi(environ: Any, start_response: Any) -> Any:
-    database.drop_stale_connection()
-    return _django(environ, start_response)
-
-
-admin: Any = WSGIMiddleware(_admin_wsgi, workers=ADMIN_THREADS)
 
 
 async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send) -> None:
@@ -42,12 +31,7 @@ async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send)
     elif path.startswith("/v1/") or path in _PROBES:
         await api(scope, receive, send)
     else:
-        # a2wsgi hands these to `run_coroutine_threadsafe`, which refuses the bare awaitables that Granian returns.
-        await admin(scope, lambda: _awaited(receive()), lambda message: _awaited(send(message)))
-
-
-async def _awaited(awaitable: Any) -> Any:
-    return await awaitable
+        await admin_server.application(scope, receive, send)
 
 
 async def _lifespan(receive: wire.Receive, send: wire.Send) -> None:
