@@ -12,5 +12,7 @@ def announce(payer: Payer, event: str, subject: str, data: dict[str, Any], now: 
     """An event about one `subject` is sent once, however often it is announced."""
     if payer.has_webhook:
         message_id = "msg_" + sha256(repr((payer.id, event, subject)).encode()).hexdigest()[:32]
-        delivery = Delivery(message_id, payer.id, event, data, created_at=now, next_attempt_at=now)
+        delivery = Delivery(
+            id=message_id, project_id=payer.id, event=event, data=data, created_at=now, next_attempt_at=now
+        )
         Delivery.objects.bulk_create([delivery], ignore_conflicts=True)

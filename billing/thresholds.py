@@ -1,6 +1,7 @@
 """`budget.threshold` events. A job finds them in the balances, so that no request pays for them."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 from django.db.models import BigIntegerField, Exists, ExpressionWrapper, F, OuterRef
@@ -32,7 +33,7 @@ def _check(payer: Payer, limit: Limit, span: Span, now: datetime) -> None:
     balances = balances.exclude(user_id="") if limit.per_user else balances.filter(user_id="")
     if not limit.per_user and now < span.ends:
         open_balances([limit], None, now)
-    key = {"budget_id": limit.id, "starts": span.starts, "ends": span.ends, "cap": limit.cap}
+    key: dict[str, Any] = {"budget_id": limit.id, "starts": span.starts, "ends": span.ends, "cap": limit.cap}
     # Django takes the sum of two big integers for a 32-bit one, and would find none above 2.15 USD.
     balances = balances.alias(used=ExpressionWrapper(F("spent") + F("held"), BigIntegerField()))
     for percent in PERCENTS:
