@@ -75,6 +75,7 @@ class KeyAdmin(RowAdmin):
     search_fields = ("name", "prefix")
     ordering = (F("revoked_at").desc(nulls_first=True), "-id")
     actions = ("revoke",)
+    show_full_result_count = True
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return not (obj and obj.revoked_at) and super().has_change_permission(request, obj)

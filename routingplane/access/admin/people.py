@@ -23,6 +23,8 @@ def _is_superuser(request: HttpRequest) -> bool:
 
 
 class _ForSuperusers(ListAdmin):
+    show_full_result_count = True
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return _is_superuser(request)
 
