@@ -7,7 +7,6 @@ import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from hypothesis.errors import Unsatisfiable
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -74,17 +73,14 @@ def test_no_request_gets_a_server_error_or_an_answer_that_the_schema_does_not_de
     with requests.Session() as session:
         session.trust_env = False
         for operation in operations:
-            if mode is GenerationMode.NEGATIVE and not (list(operation.body) or list(operation.iter_parameters())):
+            # Any text is a valid id, so an endpoint that takes nothing else has no invalid request.
+            if mode is GenerationMode.NEGATIVE and not (list(operation.body) or list(operation.query)):
                 continue
             embedded.publish(policy)
             api.put("/v1/projects/team", {})
             api.put("/v1/projects/team/budgets/all", {"cap_usd": 1000})
             try:
                 SEEDED(given(case=operation.as_strategy(generation_mode=mode), real=st.booleans())(send))()
-            except Unsatisfiable:
-                # Any text is a valid id, so an endpoint that takes nothing else has no invalid request.
-                assert mode is GenerationMode.NEGATIVE
-                assert not list(operation.body), operation.label
             except BaseExceptionGroup as failures:
                 faults.append(f"{operation.label}: {failures.message}")
 
