@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 from django import forms
+from django.core.validators import ProhibitNullCharactersValidator
 from django.forms.utils import flatatt
 from django.template.loader import render_to_string
 from django.utils.html import format_html
@@ -69,6 +70,8 @@ class Values(Optional):
         return ", ".join('"' + each.replace('"', '""') + '"' if {",", '"'} & set(each) else each for each in value)
 
     def to_python(self, value: Any) -> Any:
+        # Django's own check sees only the list's repr, and PostgreSQL cannot store the character in JSON.
+        ProhibitNullCharactersValidator()(value)
         try:
             lines = list(csv.reader(io.StringIO(value or "", newline=""), skipinitialspace=True, strict=True))
         except csv.Error:

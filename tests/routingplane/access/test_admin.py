@@ -125,11 +125,8 @@ def test_other_roles_see_every_table_and_change_none(staff, root, set_policy, ap
     counter.count("u")
     client, before = staff(role), version()
     request = root.get(KEYS).wsgi_request
-    ours = {
-        model: each
-        for model, each in admin.site._registry.items()
-        if hasattr(each, "intro") and model is not AccessAttempt
-    }
+    apps = ("rules", "catalog", "trials", "access", "auth")
+    ours = {model: each for model, each in admin.site._registry.items() if model._meta.app_label in apps}
     assert len(ours) >= 13
     for model, each in ours.items():
         url = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"

@@ -150,7 +150,7 @@ def test_a_broken_link_gives_an_empty_form_and_says_why(operator):
         ({"when_percent": "101"}, "when_percent", "100"),
         ({"when_percent": "nan"}, "when_percent", "number"),
         ({"when_users": '"open'}, "when_users", "double quote"),
-        ({"when_users": "a\0"}, "__all__", "NUL"),
+        ({"when_users": "a\0"}, "when_users", "Null characters"),
         ({"when_activeFrom": "0001-01-01T00:00+05:00"}, "when_activeFrom", "valid date"),
         ({"nested": "[1]"}, "nested", "JSON object"),
         ({"nested": "[" * 100_000}, "nested", "JSON"),
