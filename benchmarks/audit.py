@@ -97,7 +97,7 @@ class Analyst:
 
     def export_megabytes(self, until: str, rows: int) -> float:
         """The web process's memory at its highest while it streams."""
-        workers, peak, lines = psutil.Process(self.site.webs[0].pid).children(recursive=True), 0, 0
+        workers, peak, lines = self.site.webs[0].family(), 0, 0
         with self.open(TABLE, {"export": "csv", "until": until}) as reply:
             while chunk := reply.read(2**22):
                 lines += chunk.count(b"\n")

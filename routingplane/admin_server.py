@@ -20,7 +20,7 @@ _django = WSGIHandler()
 def _wsgi(environ: Any, start_response: Any) -> Iterator[bytes]:
     database.drop_stale_connection()
     with closing(_django(environ, start_response)) as response:
-        for chunk in response:  # type: ignore[attr-defined]
+        for chunk in response:
             if environ["asgi.scope"][_GONE].is_set():
                 return
             yield chunk

@@ -25,7 +25,8 @@ class Insert:
     """`on_conflict` is the action for an id that is taken. The first column is the id."""
 
     def __init__(self, model: type[Model], columns: Sequence[str], on_conflict: str) -> None:
-        kinds = [_POSTGRES_TYPES.get(model._meta.get_field(name).get_internal_type(), "bigint") for name in columns]
+        types = {field.name: field.get_internal_type() for field in model._meta.fields}
+        kinds = [_POSTGRES_TYPES.get(types[name], "bigint") for name in columns]
         head = f"INSERT INTO {model._meta.db_table} ({', '.join(columns)})"
         tail = f"ON CONFLICT (id) {on_conflict}"
         # One JSON parameter costs a tenth of what adapting each value does.

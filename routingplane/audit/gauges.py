@@ -39,7 +39,7 @@ class State(Collector):
         now = datetime.now(UTC)
         queues: dict[tuple[str, ...], tuple[int, float]] = {}
         yield _gauge("policy_version", "The version that this process decides by.", snapshot.live.get().version)
-        out = dict.fromkeys(((item,) for item in sorted(service.get().out_at(now))), 1.0)
+        out: dict[tuple[str, ...], float] = {(item,): 1 for item in sorted(service.get().out_at(now))}
         yield _labelled("model_out_of_service", "Cooling down, or switched off.", ["model"], out)
         if settings.REDIS_URL:
             with suppress(redis.Away):

@@ -82,7 +82,7 @@ def _rows(cells: Iterable[tuple[Cell, tuple]]) -> list[tuple]:
         for name, starts in ((view, hour // 24 * 24), *([(HOURLY[view], hour)] if view in HOURLY else []))
         for payer in (project, "")
     )
-    return [_row(*key, sums) for key, sums in totals.items() if any(sums)]
+    return [_row(key, sums) for key, sums in totals.items() if any(sums)]
 
 
 def _store(rows: list[tuple]) -> None:
@@ -90,7 +90,8 @@ def _store(rows: list[tuple]) -> None:
         _add(rows[start : start + _ROWS_AT_ONCE])
 
 
-def _row(view: str, name: str, hour: int, project: str, group: tuple, sums: tuple) -> tuple:
+def _row(key: tuple, sums: tuple) -> tuple:
+    view, name, hour, project, group = key
     # The key's own text could be longer than an index allows.
     digest = blake2b(ascii((name, hour, project, group)).encode(), digest_size=16).hexdigest()
     columns = _BLANK | dict(zip(VIEWS[view], group[1:], strict=True))

@@ -27,7 +27,7 @@ class Command(BaseCommand):
         for name, field in Filters.base_fields.items():
             choices = [value for value, _ in getattr(field, "choices", ()) if value] or None
             option = _OPTIONS.get(name, name)
-            exporting.add_argument(f"--{option}", dest=name, choices=choices, help=field.label)
+            exporting.add_argument(f"--{option}", dest=name, choices=choices, help=str(field.label or ""))
         rebuild = actions.add_parser("rebuild", help="Works the rollups out afresh from the decisions.")
         rebuild.add_argument("--since", type=date.fromisoformat, metavar="DAY", help="The first day, in UTC.")
         rebuild.add_argument("--until", type=date.fromisoformat, metavar="DAY", help="The last day.")

@@ -65,10 +65,10 @@ def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums]) -> Headline:
     return Headline(
         {
             "Requests": counted(sums.requests, frame.link(), f"{sums.settled:,} settled"),
-            "Cost": Figure(usd(sums.cost), frame.link(), _unpriced(sums) or "at the providers' prices"),
+            "Cost": Figure(usd(sums.cost), frame.link(), _unpriced(sums) or "paid to providers"),
             "Credits billed": Figure(credits(sums.credits), frame.link(status="settled"), "to end users"),
-            "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "of requests fell through"),
-            "Paused or rejected": counted(
+            "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "of all requests"),
+            "Stopped": counted(
                 paused + rejected, frame.link(only="stopped"), f"{paused:,} paused, {rejected:,} rejected"
             ),
             "Users in trial": _users_in_trial(frame),

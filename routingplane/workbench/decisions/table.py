@@ -39,7 +39,7 @@ def _cursor(text: str) -> Cursor | None:
         return None
     moment, _, decision_id = text.partition("~")
     try:
-        return datetime.fromisoformat(moment).replace(tzinfo=UTC), decision_id.replace("\0", "")
+        return datetime.fromisoformat(moment).replace(tzinfo=UTC), decision_id
     except ValueError:
         raise BadRequest("This is no page of the list.") from None
 

@@ -114,7 +114,7 @@ def test_every_count_links_to_that_many_rows(mixed, show):
                 counts |= {(each.link, each.text) for row in block.rows for each in row[1:3] if each.text.isdigit()}
             elif isinstance(block, Chart) and block.unit != "usd":
                 counts |= {(each.link, str(sum(each.values))) for each in block.series}
-            elif name in ("Requests", "Paused or rejected", "Scored"):
+            elif name in ("Requests", "Stopped", "Scored"):
                 counts.add((block.link, block.text))
     assert len(counts) > 20
     for link, text in counts - {("", "0")}:
@@ -170,7 +170,7 @@ def test_a_tab_takes_few_queries_and_none_on_the_results(mixed, show, tab, djang
 
 @pytest.mark.parametrize(
     "query",
-    [{"since": "soon"}, {"until": "2026-03-01"}, {"since": "0001-01-01"}, {"project": "\0"}, {"scene": "x"}]
+    [{"since": "soon"}, {"until": "2026-03-01"}, {"since": "0001-01-01"}, {"project": "gone"}, {"scene": "x"}]
     + [{"since": "9999-12-31", "until": "9999-12-31"}],
 )
 def test_a_bad_range_or_filter_is_explained(conversation, show, query):

@@ -65,7 +65,7 @@ def test_paging_goes_both_ways_without_a_count_or_an_offset(analyst, monkeypatch
 
 
 def test_bad_filters_are_explained_and_export_nothing(analyst):
-    for query in ({"since": "soon"}, {"q": "a\0"}, {"policy_version": "9" * 30}, {"status": "x", "export": "csv"}):
+    for query in ({"since": "soon"}, {"q": "a" * 256}, {"policy_version": "9" * 30}, {"status": "x", "export": "csv"}):
         assert b"errorlist" in analyst.get(TABLE, query).content
     assert analyst.get(TABLE, {"before": "nonsense"}).status_code == 400
 

@@ -4,6 +4,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const source = document.getElementById("axis");
   if (!source) return;
   const axis = read(source);
+  Chart.defaults.font.family = "Inter";
   const LABEL_HEIGHT = 16;
   const LABEL_GAP = 34;
 
@@ -69,11 +70,12 @@ document.addEventListener("DOMContentLoaded", () => {
   function draw(plot) {
     const { unit, stacked, series } = read(plot.querySelector("script"));
     const totals = axis.labels.map((_, at) => series.reduce((sum, each) => sum + each.values[at], 0));
-    const text = { color: color("rp-muted"), font: { family: "Inter", size: 11 } };
+    const text = { color: color("rp-muted"), font: { size: 11 } };
     const datasets = series.map((each) => ({
       label: each.label,
       data: unit === "share" ? each.values.map((value, at) => (totals[at] ? value / totals[at] : 0)) : each.values,
       backgroundColor: color(each.color),
+      hoverBackgroundColor: `${color(each.color)}cc`,
       maxBarThickness: 48,
       categoryPercentage: stacked ? 0.88 : 0.8,
     }));
@@ -101,8 +103,12 @@ document.addEventListener("DOMContentLoaded", () => {
           legend: { display: false },
           tooltip: {
             boxPadding: 4,
+            yAlign: "center",
+            caretPadding: 14,
+            backgroundColor: "#000e",
             filter: (item) => item.raw !== 0,
             itemSort: (a, b) => b.raw - a.raw,
+            titleFont: { weight: 600 },
             footerFont: { weight: "normal" },
             callbacks: {
               label: (item) => `${item.dataset.label}: ${exact[unit](item.raw)}`,
