@@ -125,8 +125,9 @@ class _Run(Picker):
         model, whose = scene_default(policy, request, self.facts)
         if model is policy.auto:
             return self._auto()
-        pick = model and Pick(model, "scene_default", f"{model.id} is {whose} for the {request.scene} scene", [])
-        return self._answer(pick, f"no model fits this request in the {request.scene} scene")
+        scene = f"the {request.scene} scene"
+        pick = Pick(model, "scene_default", f"{model.id} is {whose} for {scene}", []) if model else None
+        return self._answer(pick, f"no model fits this request in {scene}")
 
     def _label(self, tier: str) -> Decision:
         return self._answer(self.by_tier(tier), f"no model fits this request for the {tier} tier")

@@ -33,7 +33,7 @@ class Batched(Generic[A, R]):
     def __call__(self, argument: A) -> R:
         current = getcurrent()
         if type(current) is _Runner and not current.connection.in_atomic_block:
-            outcome = current.parent.switch((self, argument))  # type: ignore[union-attr]
+            outcome = current.parent.switch((self, argument))
         else:
             (outcome,) = self.answer([argument])
         if isinstance(outcome, Exception):
@@ -50,12 +50,12 @@ class Batched(Generic[A, R]):
 class _Runner(greenlet):
     """Runs one call after another: a new greenlet for each would cost a stack of its own."""
 
-    def run(self, call: Call) -> None:  # type: ignore[override]
+    def run(self, call: Call) -> None:
         self.connection = connections["default"]
         while True:
             # In a list, so that an idle runner keeps neither the request nor its answer alive.
             outcome, call = [attempt(call)], _IDLE
-            call = self.parent.switch((None, outcome.pop()))  # type: ignore[union-attr]
+            call = self.parent.switch((None, outcome.pop()))
 
 
 def attempt(call: Call) -> Any:

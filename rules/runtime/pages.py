@@ -24,7 +24,7 @@ def page(to_view: str, to_post: str | None = None) -> Callable[[View], View]:
                 raise PermissionDenied
             return view(request, *args, **kwargs)
 
-        return admin.site.admin_view(guarded)  # type: ignore[type-var]
+        return admin.site.admin_view(guarded)
 
     return guard
 

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from functools import cache
 from hashlib import sha1
 from typing import Any
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 TIMEOUT = 1.0
 Argument = str | bytes | int
 
+_pack: Callable[[Any], bytes] = hiredis.pack_command
 _thread = threading.local()
 _probing = threading.Lock()
 
@@ -75,7 +77,7 @@ def _send_all(commands: list[tuple[Argument, ...]]) -> list[Any]:
         _thread.opened = (_generation, settings.REDIS_URL)
     link, answers = _thread.connection, []
     try:
-        link.send_packed_command((b"".join(map(hiredis.pack_command, commands)),), check_health=False)
+        link.send_packed_command((b"".join(map(_pack, commands)),), check_health=False)
         for _ in commands:
             try:
                 answers.append(link.read_response())
