@@ -3,6 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from routingplane.pipeline import settling
+from routingplane.pipeline.routing import RouteRequest, route
 from rules.catalog import health, secrets
 from rules.catalog.models import Health, Provider
 from rules.catalog.service import service
@@ -77,6 +79,14 @@ def test_a_reported_rate_limit_cools_and_a_reported_success_ends_probation(api, 
     health.touch(health.TOPIC)
     report(api, "ann", usage={"prompt_tokens": 1})
     assert not Health.objects.exists()
+
+
+@pytest.mark.parametrize(("minutes_ago", "seconds"), [(1, 10), (11, 0)])
+def test_a_backdated_report_cools_an_item_only_if_it_is_recent(minutes_ago, seconds):
+    then = timezone.now() - timedelta(minutes=minutes_ago)
+    record = route(RouteRequest(model="one"), now=then).record
+    assert settling.report(record, settling.Report(outcome="rate_limited"), then).status == "settled"
+    assert cooling() == seconds
 
 
 def test_errors_from_a_service_that_names_no_users_cool_at_the_fifth(api):
