@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from decimal import Decimal
+from itertools import count
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -14,25 +15,20 @@ from rules.engine.vocabulary import AUTO, SYSTEM_PROVIDER, TIER_NAMES
 from rules.errors import Invalid
 from rules.files import SWITCHES, errors_located, read_part
 from rules.importers import Imported
+from rules.importers.litellm_vendors import (
+    ENDPOINTS,
+    PATHS,
+    SELLERS,
+    Settings,
+    key_variable,
+    mode_by_name,
+    vendor_and_model,
+)
 from rules.markup import read_tree
 from rules.words import series
 
-Settings = dict[str, Any]
 GROUP_KEY = "model_group"
 
-_ENDPOINTS = {
-    "openai": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com/v1",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
-    "deepseek": "https://api.deepseek.com/v1",
-    "groq": "https://api.groq.com/openai/v1",
-    "mistral": "https://api.mistral.ai/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "xai": "https://api.x.ai/v1",
-}
-# LiteLLM adds these paths to an api_base by itself.
-_PATHS = {"azure": "/openai/v1", "ollama": "/v1", "ollama_chat": "/v1", "anthropic": "/v1"}
-_SELLERS = {"gemini": "google", "vertex_ai": "google", "bedrock": "aws", "xai": "x-ai", "together_ai": "together"}
 _CATEGORIES = {"chat": "llm", "completion": "llm", "responses": "llm", "image_generation": "image"}
 _CATEGORIES |= {"video_generation": "video", "audio_speech": "audio", "audio_transcription": "audio"}
 _COSTS = {
@@ -43,8 +39,7 @@ _COSTS = {
 }
 _SUPPORTS = {"supports_function_calling": "tools", "supports_vision": "vision", "supports_reasoning": "reasoning"}
 _CARRIED = {"model", "custom_llm_provider", "api_base", "api_key", "weight", "order", "id", "mode", *_COSTS, *_SUPPORTS}
-_CARRIED |= {"max_input_tokens", "max_output_tokens"}
-_VARIABLE = re.compile(r"os\.environ/(\w{1,200})")
+_CARRIED |= {"max_input_tokens", "max_output_tokens", "base_model"}
 
 
 class _Deployment(NamedTuple):
@@ -68,10 +63,12 @@ class _Importer:
         self.document = Document(1)
         self.providers: dict[tuple[str, str, str], Provider] = {}
         self.provider_ids, self.item_ids = _Ids({SYSTEM_PROVIDER}), _Ids({AUTO, *TIER_NAMES})
+        self.variables: set[str] = set()
         self.notes: list[str] = []
 
     def run(self) -> Imported:
         groups = self._groups()
+        self.variables = {key_variable(each.vendor, each.settings) for group in groups.values() for each in group}
         self.item_ids.taken.update(groups)
         items = {name: self._items(name, group) for name, group in groups.items()}
         fallbacks = self._fallbacks(items)
@@ -81,7 +78,7 @@ class _Importer:
             names = (
                 [f"{section}.{key}" for key in value if key != "fallbacks"] if isinstance(value, dict) else [section]
             )
-            if section != "model_list" and value and names:
+            if section not in ("model_list", "credential_list") and value and names:
                 self.notes.append(f"Not carried over: {', '.join(names)}.")
         self.document.providers = list(self.providers.values())
         self.document.items = [item for group in items.values() for item in group]
@@ -95,21 +92,34 @@ class _Importer:
         return Imported(resolve(parse(to_plain(self.document))), list(dict.fromkeys(self.notes)))
 
     def _groups(self) -> dict[str, list[_Deployment]]:
-        groups = defaultdict(list)
+        groups, credentials = defaultdict(list), self._credentials()
         for index, entry in enumerate(self.config["model_list"]):
             place = f"model_list[{index}]"
             name, params = _text(entry, "model_name", place), _mapping(entry, "litellm_params", place)
             model = _text(params, "model", f"{place}.litellm_params")
             given = _mapping(entry, "model_info", place) | params
+            if (credential := str(given.get("litellm_credential_name"))) in credentials:
+                given = credentials[credential] | given | {"litellm_credential_name": None}
             settings = {key: value for key, value in given.items() if value is not None}
-            mode = str(settings.get("mode", "embedding" if "embed" in model else "chat"))
+            mode = str(settings.get("mode", mode_by_name(f"{model} {settings.get('base_model')}")))
             if "*" in name or "*" in model:
                 self.notes.append(f"{name} is left out: it is a wildcard. List the models that you use.")
+            elif model.startswith("os.environ/"):
+                self.notes.append(f"{name} is left out: its model is in a variable. Write the model in the file.")
+            elif model.startswith("auto_router/"):
+                self.notes.append(f"{name} is left out: it is a router, not a model. Write rules in its place.")
             elif mode not in _CATEGORIES:
                 self.notes.append(f"{name} is left out: nothing is routed to the mode {mode}.")
             else:
-                groups[name].append(_Deployment(place, *_split(model, settings), settings | {"mode": mode}))
+                groups[name].append(_Deployment(place, *vendor_and_model(model, settings), settings | {"mode": mode}))
         return groups
+
+    def _credentials(self) -> dict[str, Settings]:
+        entries = self.config.get("credential_list") or []
+        if not isinstance(entries, list):
+            raise refuse("Expected a list", "credential_list")
+        places = ((entry, f"credential_list[{index}]") for index, entry in enumerate(entries))
+        return {_text(each, "credential_name", at): _mapping(each, "credential_values", at) for each, at in places}
 
     def _items(self, name: str, group: list[_Deployment]) -> list[Item]:
         # Callers go on asking for the group's name wherever one item, or one model id, can stand for it.
@@ -152,32 +162,38 @@ class _Importer:
             return None
         vendor, address = deployment.vendor, str(deployment.settings.get("api_base", ""))
         # With an address of its own, "openai/" names a protocol, and says nothing of who sends the bill.
-        known = "" if address and vendor in _ENDPOINTS else _SELLERS.get(vendor, vendor)
+        known = "" if address and vendor in ENDPOINTS else SELLERS.get(vendor, vendor)
         seller = self.catalogue.seller_of(known, address)
-        listing = self.catalogue.find(seller, deployment.model) if seller else None
+        # An Azure deployment has a name of its owner's choosing.
+        model = str(deployment.settings.get("base_model", deployment.model)).removeprefix(f"{vendor}/")
+        listing = self.catalogue.find(seller, model) if seller else None
         return read_part(listing.price, Rates) if listing and listing.price else None
 
     def _provider(self, item: str, vendor: str, settings: Settings) -> str:
         address = self._address(item, vendor, str(settings.get("api_base", "")))
-        variable = f"{vendor.upper()}_API_KEY" if address and address == _ENDPOINTS.get(vendor) else ""
-        if "api_key" in settings:
-            named = _VARIABLE.fullmatch(str(settings["api_key"]))
-            variable = named[1] if named and named[1].endswith("_API_KEY") else ""
+        variable = key_variable(vendor, settings)
         # Deployments with different keys are different accounts, even where neither key can be carried over.
         identity = vendor, address or str(settings.get("api_base", "")), variable or str(settings.get("api_key", ""))
         if identity not in self.providers:
             key = self.provider_ids.new(vendor)
             if "api_key" in settings and not variable:
-                variable = re.sub(r"\W", "_", key.upper()) + "_API_KEY"
+                variable = self._new_variable(key, elsewhere=address != ENDPOINTS.get(vendor, address))
                 self.notes.append(f"The api_key of {item} was not copied. Put it in the variable {variable}.")
             if not address:
                 self.notes.append(f"The provider {key} has no base_url. The gateway needs an OpenAI-compatible one.")
             self.providers[identity] = read_part({"id": key, "base_url": address, "api_key_env": variable}, Provider)
         return self.providers[identity].id
 
+    def _new_variable(self, provider: str, *, elsewhere: bool) -> str:
+        """Never one that may already hold another account's key, which would then be sent to this provider."""
+        stem = re.sub(r"\W", "_", provider.upper()) + ("_CUSTOM" if elsewhere else "")
+        names = (f"{stem}_{number}_API_KEY" if number > 1 else f"{stem}_API_KEY" for number in count(1))
+        self.variables.add(name := next(each for each in names if each not in self.variables))
+        return name
+
     def _address(self, item: str, vendor: str, given: str) -> str:
         if not given:
-            return _ENDPOINTS.get(vendor, "")
+            return ENDPOINTS.get(vendor, "")
         parts = urlsplit(given)
         if parts.scheme not in ("http", "https"):
             self.notes.append(f"The api_base of {item} is not an address, so it was not copied.")
@@ -186,7 +202,7 @@ class _Importer:
             self.notes.append(
                 f"The api_base of {item} was copied without its credentials or query, which may hold a key."
             )
-        path = parts.path.rstrip("/") or _PATHS.get(vendor, "")
+        path = parts.path.rstrip("/") or PATHS.get(vendor, "")
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
 
     def _fallbacks(self, items: dict[str, list[Item]]) -> dict[str, list[str]]:
@@ -216,9 +232,9 @@ class _Importer:
         if items[0].category != "llm":
             self.notes.append(f"{name} has no rule, since {items[0].category} is never routed. Ask for {items[0].id}.")
             return
-        # LiteLLM's shuffle weighs by the first of these that the group's first deployment has.
-        by = next((key for key in ("weight", "rpm", "tpm") if key in group[0].settings), None)
-        weights = [each.settings.get(by, 0) if by else 1 for each in group]
+        # LiteLLM's shuffle weighs by the first of these that any deployment has, and gives the others nothing.
+        columns = ([each.settings.get(key, "0") for each in group] for key in ("weight", "rpm", "tpm"))
+        weights = next((each for each in columns if any(str(one).strip("0.") for one in each)), ["1"] * len(group))
         arms = [{"model": item.id, "weight": weight} for item, weight in zip(items, weights, strict=True)]
         target: Settings = {"weights": arms} if len(arms) > 1 else {"model": items[0].id}
         if fallbacks:
@@ -251,13 +267,6 @@ def _is_one_model(group: list[_Deployment]) -> bool:
     """Whether the group can do without a rule: one model id, and no split that was asked for."""
     weighted = any("weight" in each.settings for each in group)
     return len(group) == 1 or (len({each.model for each in group}) == 1 and not weighted)
-
-
-def _split(model: str, settings: Settings) -> tuple[str, str]:
-    if vendor := settings.get("custom_llm_provider"):
-        return str(vendor), model.removeprefix(f"{vendor}/")
-    vendor, slash, rest = model.partition("/")
-    return (vendor, rest) if slash else ("anthropic" if model.startswith("claude") else "openai", model)
 
 
 def _mapping(parent: Settings, key: str, place: str) -> Settings:

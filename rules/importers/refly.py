@@ -1,5 +1,6 @@
 """Refly's `provider_items` and `auto_model_routing_rules` tables, exported as CSV or JSON."""
 
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -27,6 +28,8 @@ _CONFIG = ("modelId", "modelName", "contextLimit", "maxOutput", "capabilities")
 # As PostgreSQL, SQLite and spreadsheets spell them.
 _NULLS = ("", "null", "\\n", "[null]")
 _SWITCHES = SWITCHES | {"t": True, "1": True, "y": True, "f": False, "0": False, "n": False}
+# DBeaver puts the rows of a JSON export under the name of their table or query.
+_WRAPPED = re.compile(rb'(?:\xef\xbb\xbf)?(\s*)\{(\s*)"(?:[^"\\]|\\.)*+"\s*:(\s*\[.*\])\s*\}\s*', re.DOTALL)
 
 
 def import_refly(items: File, rules: File | None = None) -> Imported:
@@ -54,6 +57,8 @@ class _Importer:
 
     def read(self, file: File, columns: tuple[str, ...], add: Callable[[str, Row], None]) -> None:
         data, filename = file
+        if wrapped := _WRAPPED.fullmatch(data):
+            data = b"".join(wrapped.groups())
         seen = set()
         try:
             for line, cells in read_rows(data, filename, columns):
@@ -88,6 +93,8 @@ class _Importer:
             return self.note(f"{key} is left out: that id is reserved. Add it under another.")
         fields: Row = {"name": str(row.get("name", "")), "credits": self._credits(key, _object(row, "credit_billing"))}
         if model == AUTO:
+            if "global_item_id" in row:
+                return self.note(f"{key} is left out: it is one user's copy of Auto.")
             if AUTO in self.items:
                 return self.note(f"{key} is left out: there is only one Auto.")
             self.items[AUTO] = read_part({"id": AUTO, "provider": SYSTEM_PROVIDER, **fields}, Item)

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import pytest
@@ -83,3 +84,64 @@ def test_an_error_names_its_line(old, new, message):
     with pytest.raises(Invalid) as caught:
         run(CONFIG.replace(old, new))
     assert caught.value.message.startswith(message)
+
+
+def imported(*deployments, group=None, **sections):
+    entries = [{"model_name": group or f"m{n}", "litellm_params": each} for n, each in enumerate(deployments)]
+    return import_litellm(json.dumps({"model_list": entries, **sections}).encode(), "config.json", catalogue())
+
+
+@pytest.mark.parametrize(
+    ("given", "provider", "model", "category"),
+    [
+        ("bedrock/converse/us.anthropic.claude-x-v1:0", "bedrock", "us.anthropic.claude-x-v1:0", "llm"),
+        ("anthropic.claude-x-v1:0", "bedrock", "anthropic.claude-x-v1:0", "llm"),
+        ("gemini-2.5-pro", "vertex_ai", "gemini-2.5-pro", "llm"),
+        ("openai/responses/o3", "openai", "o3", "llm"),
+        ("openrouter/openai/gpt-4o", "openrouter", "openai/gpt-4o", "llm"),
+        ("dall-e-3", "openai", "dall-e-3", "image"),
+        ("openai/whisper-1", "openai", "whisper-1", "audio"),
+        ("tts-1", "openai", "tts-1", "audio"),
+    ],
+)
+def test_a_models_name_says_what_it_says_to_litellm(given, provider, model, category):
+    item = imported({"model": given}).document.items[1]
+    assert (item.provider, item.model, item.category) == (provider, model, category)
+
+
+@pytest.mark.parametrize("model", ["cohere/rerank-v3.5", "voyage/voyage-3", "os.environ/MODEL", "auto_router/mine"])
+def test_what_cannot_answer_a_chat_is_left_out(model):
+    policy, notes = imported({"model": model})
+    assert [item.id for item in policy.items] == ["auto"]
+    assert notes[0].startswith("m0 is left out")
+
+
+def test_an_azure_deployment_is_priced_by_its_base_model():
+    item = imported({"model": "azure/prod-eu", "base_model": "azure/gpt-4o"}).document.items[1]
+    assert (item.model, item.price.input) == ("prod-eu", "2.5")
+
+
+def test_a_named_credential_gives_the_address_and_the_key():
+    values = {"api_base": "http://localhost:9/v1", "api_key": "os.environ/OWN_API_KEY"}
+    credentials = [{"credential_name": "own", "credential_values": values}]
+    policy = imported({"model": "gpt-4o", "litellm_credential_name": "own"}, credential_list=credentials).document
+    assert [(each.base_url, each.api_key_env) for each in policy.providers] == [(values["api_base"], "OWN_API_KEY")]
+
+
+def test_a_key_that_was_not_copied_gets_no_other_accounts_variable():
+    policy = imported(
+        {"model": "openai/a", "api_base": "http://localhost:9/v1", "api_key": "none"},
+        {"model": "azure/b", "api_key": "os.environ/AZURE_API_KEY_EU"},
+        {"model": "azure/c", "api_key": "os.environ/AZURE_API_KEY"},
+    ).document
+    variables = [each.api_key_env for each in policy.providers]
+    assert variables == ["AZURE_2_API_KEY", "AZURE_API_KEY", "OPENAI_CUSTOM_API_KEY"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "weights"),
+    [({}, {"weight": 9}, [0, 9]), ({"weight": 0, "rpm": 10}, {"weight": 0, "rpm": 30}, [10, 30]), ({}, {}, [1, 1])],
+)
+def test_a_split_is_weighed_by_the_first_measure_that_any_deployment_has(first, second, weights):
+    rule = imported({"model": "a", **first}, {"model": "b", **second}, group="both").document.rules[0]
+    assert [arm.weight for arm in rule.target.weights] == weights

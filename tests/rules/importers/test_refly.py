@@ -92,3 +92,15 @@ def test_a_value_that_cannot_be_read_stops_the_import(old, new, message):
     with pytest.raises(Invalid) as caught:
         run(ITEMS.replace(old, new))
     assert caught.value.message.startswith(message)
+
+
+def test_rows_under_their_tables_name_give_the_same_policy():
+    rows = list(csv.DictReader(ITEMS.decode().splitlines()))
+    assert run(json.dumps({'select * from "provider_items"': rows}, indent=2).encode()).document == run().document
+
+
+def test_a_users_copy_of_auto_does_not_stand_for_auto():
+    auto = {"provider_id": "p", "config": {"modelId": "auto"}}
+    copy = auto | {"item_id": "copy", "uid": "u-1", "global_item_id": "shared"}
+    shared = auto | {"item_id": "shared", "credit_billing": {"unit": "1m_tokens", "inputCost": 7, "outputCost": 9}}
+    assert run(json.dumps([copy, shared]).encode()).document.items[0].credits.input == "7"
