@@ -52,12 +52,19 @@ class Costs(msgspec.Struct):
     @property
     def change(self) -> str:
         """Such as "-$1.20 (-35%)"."""
+        return self.amount + self.share
+
+    @property
+    def share(self) -> str:
+        return f" ({self.difference / self.before:+.1%})" if self.before and self.difference else ""
+
+    @property
+    def amount(self) -> str:
         if not self.known:
             return "unknown" if self.unpriced else "none ran"
         if not self.difference:
             return "no change"
-        share = f" ({self.difference / self.before:+.1%})" if self.before else ""
-        return f"{'+' if self.difference > 0 else '-'}{dollars(abs(self.difference))}{share}"
+        return f"{'+' if self.difference > 0 else '-'}{dollars(abs(self.difference))}"
 
     @property
     def span(self) -> str:

@@ -112,6 +112,8 @@ class _Comparison:
         code = None if old and new else (before if new else after).code or "unpriced_model"
         if not (move := self.moves.get((old, new, code))):
             why = f"{after.why}, but it has no price, under a budget" if after.selected and not new else after.why
-            example = Example(record.id, record.created_at, str(record.request.scene), record.project, old, new, why)
+            was = old and self.baseline.policy.items[old].item.name
+            now = new and self.candidate.policy.items[new].item.name
+            example = Example(record.id, record.created_at, str(record.request.scene), record.project, was, now, why)
             move = self.moves[old, new, code] = Move(old, new, code, example)
         return move

@@ -10,6 +10,8 @@ EXAMPLES = 10
 
 
 class Example(msgspec.Struct):
+    """`before` and `after` are the items' names."""
+
     id: str
     at: datetime
     scene: str

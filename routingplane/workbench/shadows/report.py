@@ -26,6 +26,8 @@ class Swap:
     chosen: str | None
     instead: str
     example: str
+    chosen_name: str
+    instead_name: str
     count: int = 0
     costs: Costs = field(default_factory=Costs)
 
@@ -102,7 +104,8 @@ def _same(then: Rule, now: Rule) -> bool:
 def _count(shadow: Shadow, record: Record, noted: Shadowed, policy: Policy) -> None:
     decision = record.decision
     chosen = decision.selected.item if decision.selected else None
-    swap = shadow.by_models.setdefault((chosen, noted.item), Swap(chosen, noted.item, record.id))
+    names = (policy.items[chosen].item.name if chosen else "", policy.items[noted.item].item.name)
+    swap = shadow.by_models.setdefault((chosen, noted.item), Swap(chosen, noted.item, record.id, *names))
     swap.count += 1
     if chosen:
         swap.costs.add(record, (policy.items[chosen], decision.estimate), (policy.items[noted.item], noted.estimate))

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
+from rules import review
 from tests.routingplane.workbench.scenery import go_live, send
 from tests.rules.policies import document, rule
 
@@ -66,3 +67,21 @@ def test_only_an_operator_may_ask_for_a_larger_run(staff, role, status):
     url = runs.start(CANDIDATE, "ann", "A try")
     assert staff(role).post(url, {"days": 30, "limit": 100_000}).status_code == status
     assert Replay.objects.filter(limit=100_000).exists() == (role == "operator")
+
+
+def test_models_are_shown_by_name(staff):
+    candidate = document(rule("everyone", "pi-1"), items=[{"id": "pi-1", "provider": "p", "name": "Newcomer"}])
+    text = staff("analyst").get(runs.start(candidate, "ann", "A try")).text
+    assert 'Newcomer <small class="rp-muted">pi-1</small>' in text
+    assert "Haiku → Newcomer" in text
+
+
+def test_a_preview_says_when_it_includes_other_changes_in_the_draft(staff):
+    def title():
+        form = {"name": "New", "priority": 9, "kind": "model", "model": "flash"}
+        return staff("operator").post("/admin/preview-rule/", form, follow=True).context["title"]
+
+    review.configure(enabled=True, second_person=False)
+    assert title() == 'Impact of the unsaved rule "New"'
+    go_live(rule("everyone", "sonnet"))
+    assert title() == 'Impact of the unsaved rule "New", with the rest of the draft'
