@@ -43,6 +43,8 @@ class KeyForm(RowForm):
         super().__init__(*args, **options)
         self.fields["project"].empty_label = "Any project"  # type: ignore[attr-defined]
         self.fields["role"].disabled = self.fields["project"].disabled = not self.adding
+        # Its edits are known by its name. Under a new one, its maker could approve them.
+        self.fields["name"].disabled = not self.adding and self.instance.role == "operator"
 
     def complete(self) -> None:
         key = self.instance

@@ -154,3 +154,11 @@ def test_someone_with_no_role_sees_nothing(staff):
         "catalog/item/prices/",
     ):
         assert nobody.get(f"/admin/{page}").status_code == 403, page
+
+
+@pytest.mark.parametrize(("role", "name"), [("operator", "billing"), ("service", "renamed")])
+def test_a_key_that_can_edit_the_policy_keeps_the_name_that_its_edits_go_by(staff, role, name):
+    operator = staff("operator")
+    make_key(operator, role=role)
+    assert submit(operator, f"{KEYS}{ApiKey.objects.get().pk}/change/", name="renamed").status_code == 302
+    assert ApiKey.objects.get().name == name
