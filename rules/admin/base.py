@@ -1,8 +1,9 @@
 """An admin whose every write goes through one context, `changing`, and whose refusals are shown, never raised."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, ClassVar, NamedTuple
 
 from django.contrib import messages
@@ -19,7 +20,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from unfold.admin import ModelAdmin
 
-from rules.admin.forms import RowForm, in_words
+from rules.admin.forms import RowForm, fingerprint, in_words
 from rules.admin.pickers import model_options
 from rules.errors import Conflict, Refusal
 from rules.runtime import database
@@ -39,6 +40,7 @@ class Change:
 
     what: str = ""
     reason: str = ""
+    row: Model | None = None
 
 
 class _Unsaved(Exception):
@@ -48,6 +50,10 @@ class _Unsaved(Exception):
 def address(model: type[Model], page: str, key: Any = None) -> str:
     name = f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}"
     return reverse(name, args=[] if key is None else [quote(key)])
+
+
+def _fingerprint_of_all(rows: Iterable[Model]) -> str:
+    return sha256("".join(sorted(map(fingerprint, rows))).encode()).hexdigest()
 
 
 def badge(text: str, tone: str = "") -> str:
@@ -144,7 +150,7 @@ class RowAdmin(ListAdmin):
         form.write()
         change.what = f"{'Added' if form.adding else 'Changed'} {self.named([form.instance])}"
         change.what += f" ({changes})" if changes else ""
-        change.reason = form.cleaned_data.get("note", "")
+        change.reason, change.row = form.cleaned_data.get("note", ""), form.instance
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
         if "_continue" in request.POST:
@@ -205,9 +211,12 @@ class RowAdmin(ListAdmin):
                 obstacles=obstacles[:SHOWN],
                 more=max(len(obstacles) - SHOWN, 0),
                 deleting=self.deleting,
+                seen=_fingerprint_of_all(rows),
                 selected=request.POST.getlist(ACTION_CHECKBOX_NAME),
             )
         with self.attempting(request) as change:
+            if (seen := request.POST.get("seen")) and seen != _fingerprint_of_all(queryset.all()):
+                raise Conflict(f"Someone else changed the {self.named(rows)} after you chose Delete. Look again.")
             if obstacles := self.obstacles(rows):
                 raise Conflict(f"Still in use: {series(each.text for each in obstacles)}.")
             change.what = f"Deleted {self.named(rows)}"

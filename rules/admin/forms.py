@@ -10,6 +10,7 @@ import msgspec
 from django import forms
 from django.db.models import Model
 
+from rules import review
 from rules.admin.fields import Optional
 from rules.errors import Refusal, invalid_from
 
@@ -117,3 +118,9 @@ class RowForm(forms.ModelForm):
 
 class PolicyForm(RowForm):
     note = Optional("Reason for this change", "Optional. It is kept in the policy's history.", max_length=500)
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        # A draft is one version, whose note is asked for when it is published.
+        if review.state().enabled:
+            del self.fields["note"]

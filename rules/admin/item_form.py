@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.db.models import Model
 
+from rules import review, snapshot
 from rules.admin import rates
 from rules.admin.fields import Values, choice, tick
 from rules.admin.forms import PolicyForm, Section, convert, given
@@ -86,7 +87,7 @@ class ItemForm(_RetiringForm):
         self._new_provider: Seller | None = None
         if self.instance.id == AUTO:
             kept = ("name", "seen", "note", "confirm", *rates.names("credits"))
-            self.fields = {name: self.fields[name] for name in kept}
+            self.fields = {name: self.fields[name] for name in kept if name in self.fields}
 
     def _offer(self, providers: list[tuple[str, str]]) -> None:
         self.providers = self.fields["provider"].choices = providers  # type: ignore[attr-defined]
@@ -179,6 +180,14 @@ class ProviderForm(_RetiringForm):
         convert({name: values[name] for name in self.Meta.fields}, parts.Provider)
         if values["api_key"] and not values["base_url"]:
             raise Invalid("A key is tied to the provider's address, so give that too.", "base_url")
+        if values["api_key"] and review.state().enabled:
+            live = next((each for each in snapshot.live.fresh().document.providers if each.id == values["id"]), None)
+            if live and live.base_url and secrets.origin(live.base_url) != secrets.origin(values["base_url"]):
+                raise Invalid(
+                    "A key applies at once, so the live address would be left without one. "
+                    "Save and publish the new address first, then type its key.",
+                    "api_key",
+                )
 
     def write(self) -> None:
         super().write()

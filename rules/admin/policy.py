@@ -17,9 +17,17 @@ from rules import publish, review
 from rules.admin.base import Change, RowAdmin
 from rules.engine.vocabulary import MAX_COUNT
 from rules.errors import Conflict, Invalid
+from rules.findings import current_findings
+from rules.lint import Finding
+from rules.models import Rule
 from rules.runtime import database
 
 _POSITION = forms.IntegerField(min_value=-MAX_COUNT, max_value=MAX_COUNT)
+_WARNED = 3
+
+
+def _findings() -> list[Finding]:
+    return [each for found in current_findings().values() for each in found]
 
 
 def by_id() -> Any:
@@ -34,7 +42,7 @@ class PolicyAdmin(RowAdmin):
 
     @contextmanager
     def changing(self, request: HttpRequest) -> Iterator[Change]:
-        change = Change()
+        change, known = Change(), set(_findings())
         with publish.editing(request.user.get_username()) as edit:
             yield change
             edit.note = f"{change.reason} ({change.what})" if change.reason else change.what
@@ -44,6 +52,13 @@ class PolicyAdmin(RowAdmin):
             messages.success(request, f"{change.what}: saved to the draft. Version {edit.version} is still live.")
         else:
             messages.info(request, f"Saved. The policy is the same as version {edit.version}, which is live.")
+        # A change to one row is often felt in others: a rule hides those after it, and a model is their target.
+        saved = change.row.pk if isinstance(change.row, Rule) else ""
+        found = [each for each in _findings() if each not in known or each.rule == saved]
+        for finding in found[:_WARNED]:
+            messages.warning(request, str(finding))
+        if more := len(found[_WARNED:]):
+            messages.warning(request, f"And {more:,} more: the rule list shows them all.")
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         drafts = review.state().enabled

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from django.contrib import admin, messages
 from django.db.models import Count, Q, QuerySet
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, JsonResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html, format_html_join
 from unfold.views import ChangeList
@@ -115,12 +115,6 @@ class RuleAdmin(PolicyAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         links = [Link("Add a rule", address(Rule, "add"))] if self.has_add_permission(request) else []
         return super().changelist_view(request, {"links": links})
-
-    def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
-        if "_continue" not in request.POST:
-            for finding in current_findings().get(form.instance.id, []):
-                messages.warning(request, f'Rule "{form.instance}": {finding.message}')
-        return super().saved(request, form)
 
     @admin.display(description="#")
     def turn(self, rule: Any) -> Any:

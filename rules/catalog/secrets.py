@@ -40,7 +40,7 @@ def _cipher() -> MultiFernet:
     return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
 
 
-def _origin(base_url: str) -> str:
+def origin(base_url: str) -> str:
     parts = urlsplit(base_url)
     return f"{parts.scheme}://{parts.netloc.lower()}"
 
@@ -52,7 +52,7 @@ def store(provider: Provider, key: str) -> None:
 
     The key is tied to the provider's host. Otherwise whoever can edit an address could have the key sent to them.
     """
-    provider.secret = _cipher().encrypt(f"{key} {_origin(provider.base_url)}".encode()).decode() if key else ""
+    provider.secret = _cipher().encrypt(f"{key} {origin(provider.base_url)}".encode()).decode() if key else ""
     Provider.objects.filter(id=provider.id).update(secret=provider.secret)
     health.restore_provider(provider.id)
     touch(TOPIC)
@@ -74,7 +74,7 @@ class Keyring:
         if provider.id in self._typed:
             if (typed := self._typed[provider.id]) is None:
                 return None, "unreadable"
-            return (typed[0], "typed") if typed[1] == _origin(provider.base_url) else (None, "moved")
+            return (typed[0], "typed") if typed[1] == origin(provider.base_url) else (None, "moved")
         if not provider.api_key_env:
             return "", "none"
         if not (key := os.environ.get(provider.api_key_env, "").strip()):

@@ -54,6 +54,8 @@ class Command(BaseCommand):
             self.stderr.write(printable(f"Warning: {finding}"))
         if edit.drafted:
             self.stdout.write(f"Review is on: this is now the draft, and version {edit.version} stays live.")
+            if note:
+                self.stderr.write("Warning: a draft keeps no note. Give it when the draft is published.")
         else:
             self.stdout.write(f"Version {edit.version} is live.")
 

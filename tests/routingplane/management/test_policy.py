@@ -85,3 +85,9 @@ def test_the_manuals_example_is_a_policy_with_no_findings(tmp_path):
     manual = (Path(__file__).parents[3] / "docs" / "policy.md").read_text(encoding="utf-8")
     (example := tmp_path / "example.yaml").write_text(re.search(r"```yaml\n(.*?)```", manual, re.S)[1])
     assert run("policy", "check", example) == "The policy is valid (models: 2, rules: 1, findings: 0).\n"
+
+
+def test_under_review_apply_says_that_its_note_is_not_kept():
+    review.configure(enabled=True, second_person=False)
+    call_command("policy", "apply", str(SAMPLE), "--note", "Why", stdout=io.StringIO(), stderr=(said := io.StringIO()))
+    assert "a draft keeps no note" in said.getvalue()

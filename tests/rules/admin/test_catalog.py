@@ -143,3 +143,12 @@ def test_a_provider_is_added_and_with_no_models_is_retired(operator):
     assert live_entry("providers", "p") == {"id": "p", "api_key_env": "P_API_KEY"}
     act(operator, PROVIDERS, "delete_selected", "p", post="yes")
     assert (live_entry("providers", "p"), Provider.objects.get(id="p").retired) == (None, True)
+
+
+def test_in_review_mode_a_key_for_a_new_host_does_not_replace_that_of_the_live_one(operator):
+    url = f"{PROVIDERS}acme/change/"
+    submit(operator, url, api_key="first", base_url="https://acme.test/v1")
+    start_review()
+    assert "publish the new address" in errors(submit(operator, url, api_key="x", base_url="https://b.test"))["api_key"]
+    submit(operator, url, api_key="rotated")
+    assert secrets.Keyring().find(Provider.objects.get(id="acme")) == ("rotated", "typed")

@@ -9,7 +9,7 @@ from rules.admin.previewing import document_with
 from rules.errors import Invalid
 from rules.learning.models import Router
 from rules.models import Rule
-from tests.rules.admin.pages import ITEMS, errors, inputs, live_entry, said, start_review, submit, version
+from tests.rules.admin.pages import ITEMS, act, errors, inputs, live_entry, said, start_review, submit, version
 
 ADD, EDIT = "/admin/rules/rule/add/", "/admin/rules/rule/r/change/"
 EVERY_FLAT_CONDITION = {
@@ -230,3 +230,34 @@ def test_an_unsaved_form_becomes_a_document_and_words_with_nothing_written(opera
     assert Rule.objects.get().target == {"model": "haiku"}
     with pytest.raises(Invalid, match="Model: This is required"):
         document_with(QueryDict(urlencode(data | {"model": [""]}, doseq=True)))
+
+
+def test_a_save_warns_of_the_rules_that_it_hides_but_not_of_old_findings(operator, set_policy):
+    rules = [{"id": f"r{n}", "condition": {"users": [str(n)]}, "target": {"model": "haiku"}} for n in range(5)]
+    set_policy(items=ITEMS, rules=rules)
+    warned = said(submit(operator, ADD, id="all", priority="9", model="flash"))
+    assert 'Rule r0: Hidden by "all"' in warned
+    assert "And 2 more" in warned
+    operator.get("/admin/rules/rule/")
+    assert "Hidden" not in said(submit(operator, ADD, id="first", priority="10", model="flash", shadow="on"))
+
+
+def test_disabling_a_model_warns_of_the_rule_that_names_it(operator, with_rule):
+    with_rule()
+    assert "Rule r: Haiku is disabled" in said(act(operator, "/admin/catalog/item/", "disable", "haiku"))
+
+
+def test_in_review_mode_no_reason_is_asked_for_since_a_draft_keeps_none(operator):
+    assert "note" in inputs(operator.get(ADD))
+    start_review()
+    assert "note" not in inputs(operator.get(ADD)) | inputs(operator.get("/admin/catalog/item/auto/change/"))
+
+
+def test_a_rule_that_changed_after_delete_was_chosen_is_kept(operator, with_rule):
+    with_rule()
+    url = "/admin/rules/rule/r/delete/"
+    seen = operator.get(url).context["seen"]
+    with_rule(target={"model": "flash"})
+    assert "Someone else changed" in said(operator.post(url, {"post": "yes", "seen": seen}))
+    operator.post(url, {"post": "yes", "seen": operator.get(url).context["seen"]})
+    assert not Rule.objects.exists()
