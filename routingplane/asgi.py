@@ -1,6 +1,5 @@
 """One process serves it all: the API and the gateway on the event loop and a fixed pool, the admin in a pool apart."""
 
-import gc
 import os
 import signal
 import threading
@@ -16,7 +15,7 @@ from routingplane import admin_server, wire  # noqa: E402 - these need Django se
 from routingplane.api.application import application as api  # noqa: E402
 from routingplane.gateway import app as gateway  # noqa: E402
 from routingplane.gateway import simulated  # noqa: E402
-from rules.runtime import jobs, watch  # noqa: E402
+from rules.runtime import jobs, memory, watch  # noqa: E402
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
@@ -48,8 +47,7 @@ def _warm_up() -> None:
     get_resolver("routingplane.api.urls").url_patterns  # noqa: B018 - imports the views, and what they watch
     watch.start_polling()
     jobs.start_schedule()
-    # What is loaded by now lives as long as the process, and need not be scanned at every collection.
-    gc.freeze()
+    memory.collect_seldom()
 
 
 def _stop_with_parent(parent: int) -> None:

@@ -22,7 +22,6 @@ app.conf.update(
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 2},
-    beat_scheduler="celery.beat:Scheduler",
     # Each turn does all that is due, so one that has waited long is dropped.
     beat_schedule={
         job.name: {"task": job.name, "schedule": job.every, "options": {"expires": max(job.every, 2)}}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
+import msgspec
 from django.conf import settings
 from django.db import DatabaseError, connection, transaction
 from django.db.models import F
@@ -30,6 +31,11 @@ _uncount = redis.Script("if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('
 _ADD = """
     INSERT INTO trials_trial (user_id, used) VALUES (%s, %s)
     ON CONFLICT (user_id) DO UPDATE SET used = trials_trial.used + excluded.used RETURNING used
+"""
+# In order, so that two writers cannot deadlock.
+_RAISE = """
+    INSERT INTO trials_trial (user_id, used) SELECT key, CAST(value AS bigint) FROM {} WHERE true ORDER BY key
+    ON CONFLICT (user_id) DO UPDATE SET used = excluded.used WHERE trials_trial.used < excluded.used
 """
 
 
@@ -77,17 +83,14 @@ def note(counted: Iterable[tuple[str, int, datetime]]) -> None:
         highest[user_id] = max(highest.get(user_id, (0, moment)), (number, moment))
     if not highest:
         return
-    # A request from before a reset must not bring the old count back. Sorted, so that two writers cannot deadlock.
-    users = sorted(highest)
-    resets = dict(Trial.objects.filter(user_id__in=users, reset_at__isnull=False).values_list("user_id", "reset_at"))
-    rows = [(user, highest[user][0]) for user in users if highest[user][1] >= (resets.get(user) or highest[user][1])]
-    if rows:
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"""INSERT INTO trials_trial (user_id, used) VALUES {", ".join(["(%s, %s)"] * len(rows))}
-                ON CONFLICT (user_id) DO UPDATE SET used = excluded.used WHERE trials_trial.used < excluded.used""",
-                [value for row in rows for value in row],
-            )
+    # A request from before a reset must not bring the old count back.
+    recently_reset = Trial.objects.filter(reset_at__gt=min(moment for _, moment in highest.values()))
+    for user_id, reset_at in recently_reset.values_list("user_id", "reset_at"):
+        if user_id in highest and reset_at and highest[user_id][1] < reset_at:
+            del highest[user_id]
+    counts = msgspec.json.encode({user_id: number for user_id, (number, _) in highest.items()}).decode()
+    with connection.cursor() as cursor:
+        cursor.execute(_RAISE.format("json_each_text(%s)" if database.is_postgres() else "json_each(%s)"), [counts])
 
 
 @transaction.atomic

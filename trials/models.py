@@ -10,5 +10,8 @@ class Trial(models.Model):
     used = models.PositiveBigIntegerField("Auto requests", default=0, db_index=True)
     reset_at = models.DateTimeField(null=True, blank=True)
 
+    class Meta:
+        indexes = (models.Index(fields=["reset_at"], name="trial_reset", condition=models.Q(reset_at__isnull=False)),)
+
     def __str__(self) -> str:
         return self.user_id

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from statistics import median
 
 import msgspec
+from django.db.models import Count, Q
 
 from routingplane.audit.models import Result
 from routingplane.audit.record import id_at
@@ -33,17 +34,16 @@ observed = Watched(TOPIC, _load)
 
 def measure(now: datetime) -> None:
     recent = Result.objects.filter(id__gte=id_at(now - WINDOW)).order_by("-id")
-    latencies, escalations = defaultdict(list), defaultdict(list)
-    for item, outcome, latency, agent, parent, child in recent.values_list(
-        "item", "outcome", "latency_ms", "agent", "parent", "escalated_to"
-    )[:SAMPLE]:
-        if outcome == "ok" and latency is not None:
-            latencies[item].append(latency)
-        if agent and not parent:
-            escalations[agent].append(bool(child))
+    if beyond := recent.values_list("id", flat=True)[SAMPLE : SAMPLE + 1]:
+        recent = recent.filter(id__gt=beyond[0])
+    latencies = defaultdict(list)
+    for item, latency in recent.filter(outcome="ok", latency_ms__isnull=False).values_list("item", "latency_ms"):
+        latencies[item].append(latency)
+    by_agent = recent.filter(parent="").exclude(agent="").order_by().values_list("agent")
+    escalations = by_agent.annotate(asked=Count("id"), escalated=Count("id", filter=~Q(escalated_to="")))
     found = Observed(
         {item: round(median(each)) for item, each in latencies.items() if len(each) >= MIN_CALLS},
-        {agent: round(sum(each) / (len(each) + PRIOR), 2) for agent, each in escalations.items() if any(each)},
+        {agent: round(escalated / (asked + PRIOR), 2) for agent, asked, escalated in escalations if escalated},
     )
     if found != _load():
         touch(TOPIC, value=msgspec.to_builtins(found))

@@ -2,7 +2,7 @@ import os
 import socket
 from typing import Any
 
-from celery.beat import EmbeddedService
+from celery.beat import EmbeddedService, Scheduler
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import connections
@@ -10,6 +10,14 @@ from django.db import connections
 from routingplane.celery import app
 from rules import snapshot
 from rules.runtime.jobs import defer
+from rules.runtime.memory import collect_seldom
+
+
+class _Schedule(Scheduler):
+    """Kept in memory. Celery's own wakes 10 ms early and spins until the job is due, which took a tenth of a core."""
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        return n
 
 
 class Command(BaseCommand):
@@ -24,7 +32,7 @@ class Command(BaseCommand):
             raise CommandError("A worker needs REDIS_URL. Without Redis, `routingplane serve` runs the jobs itself.")
         defer(snapshot.share)
         connections.close_all()
-        EmbeddedService(app, thread=True, max_interval=1).start()
+        EmbeddedService(app, thread=True, max_interval=1, scheduler_cls=_Schedule).start()
         self.stdout.write("The worker is running.")
         self.stdout.flush()
         # Threads, not processes: the jobs wait on the database, and a forked child each would only cost memory.
@@ -37,4 +45,5 @@ class Command(BaseCommand):
             without_mingle=True,
             without_heartbeat=True,
         )
+        collect_seldom()
         worker.start()

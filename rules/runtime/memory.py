@@ -1,0 +1,9 @@
+import gc
+
+
+def collect_seldom() -> None:
+    """Call once a process has started. Python's default spends a quarter of a busy worker's time looking for cycles."""
+    gc.collect()
+    # What is loaded by now lives as long as the process.
+    gc.freeze()
+    gc.set_threshold(10_000, 5, 5)
