@@ -21,11 +21,13 @@ from rules.runtime import watch
 
 AUTHOR = "demo"
 DAYS = 14
-# The day on which a rule arrives, and the note that comes with it. The others are there from the start.
-_LATER = {
-    4: ("agent-split", "Try Flash beside Haiku for agents"),
-    8: ("mini-canary", "Send a fifth of chat users to GPT-4.1 mini"),
-    11: ("mistral-shadow", "Watch what Mistral would cost for chat"),
+# By day: the note of a change, and the rules that it leaves out. Without "everyday-chat", chat falls back.
+_HISTORY = {
+    0: ("A first policy", {"agent-split", "mini-canary", "mistral-shadow"}),
+    4: ("Try Flash beside Haiku for agents", {"mini-canary", "mistral-shadow"}),
+    7: ("Send a fifth of chat users to GPT-4.1 mini", {"mistral-shadow"}),
+    9: ("Tidy the chat rules", {"mistral-shadow", "everyday-chat"}),
+    11: ("Bring back everyday chat, and watch what Mistral would cost for it", set()),
 }
 
 
@@ -39,7 +41,7 @@ def install(provider_url: str) -> None:
     _add_projects()
     for day in range(DAYS):
         starts = first + timedelta(day)
-        if day == 0 or day in _LATER:
+        if day in _HISTORY:
             _publish(document, day, starts)
         with transaction.atomic():
             send_day(day, starts, min(starts + timedelta(1), now - timedelta(minutes=1)), snapshot.live.get())
@@ -55,11 +57,11 @@ def move_provider(provider_url: str) -> None:
 
 @transaction.atomic
 def _publish(document: Document, day: int, moment: datetime) -> None:
-    not_yet = {rule for arrives, (rule, _) in _LATER.items() if arrives > day}
-    so_far = draft.checked(replace(document, rules=[rule for rule in document.rules if rule.id not in not_yet]))
+    note, absent = _HISTORY[day]
+    so_far = draft.checked(replace(document, rules=[rule for rule in document.rules if rule.id not in absent]))
     publish.lock_policy()
     draft.write(so_far)
-    publish.publish(so_far, AUTHOR, _LATER[day][1] if day else "A first policy", now=moment)
+    publish.publish(so_far, AUTHOR, note, now=moment)
 
 
 def _add_projects() -> None:

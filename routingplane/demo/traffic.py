@@ -33,7 +33,13 @@ _AGENTS = {
     "Bash": 2,
     "compact": 1,
 }
-_TOOLSETS = (["web_search"], ["web_search", "code_interpreter"], ["fal_image"], ["fal_video"], [])
+_TOOLSETS: tuple[list[str], ...] = (
+    ["web_search"],
+    ["web_search", "code_interpreter"],
+    ["fal_image"],
+    ["fal_video"],
+    [],
+)
 _GOOD_ANSWERS = {"lite": 0.8, "default": 0.9, "craft": 0.96}
 
 
@@ -58,7 +64,8 @@ def _request(chance: Random, day: int) -> dict[str, Any]:
         "metadata": {"plan": "pro" if user % 5 == 0 else "free"},
     }
     kinds: list[tuple[float, dict[str, Any]]] = [
-        (34, {"model": "auto", "prompt": chance.choice(_PROMPTS)}),
+        (30, {"model": "auto", "prompt": chance.choice(_PROMPTS)}),
+        (4, {"model": "auto", "prompt": chance.choice(_PROMPTS), "needs": {"reasoning": True}}),
         (24, {"model": "auto", "scene": "agent", "toolsets": chance.choice(_TOOLSETS)}),
         (10, {"model": "auto", "scene": "copilot"}),
         (22, {"scene": "agent", "agent": chance.choices(list(_AGENTS), list(_AGENTS.values()))[0]}),
