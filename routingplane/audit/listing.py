@@ -91,6 +91,7 @@ class Filters(forms.Form):
     budget = _text("Stopped by budget")
     chosen = _text("First choice")
     outside = _text("Outside the share of rule")
+    other_than = forms.CharField(max_length=10 * MAX_ID, required=False, label="Any model but (a,b)")
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
@@ -109,6 +110,8 @@ class Filters(forms.Form):
             rows = rows.filter(KINDS[wanted["only"]][1])
         if "outside" in wanted:
             rows = rows.filter(outside__contains=encode(wanted["outside"]).decode())
+        if "other_than" in wanted:
+            rows = rows.exclude(item__in=["", *map(str.strip, wanted["other_than"].split(","))])
         text = wanted.get("q")
         if len(indexed) == 1 and not text:
             return [_along_index(rows, *indexed.popitem())]

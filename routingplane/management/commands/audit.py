@@ -12,7 +12,11 @@ from routingplane.audit import export, retention, rollups
 from routingplane.audit.listing import Filters
 from rules.runtime.spreadsheet import csv_chunks
 
-_OPTIONS = {"q": "search", "user_id": "user", "item": "model", "policy_version": "policy-version"}
+_OPTIONS = {"q": "search", "user_id": "user", "item": "model"}
+
+
+def _option(name: str) -> str:
+    return f"--{_OPTIONS.get(name, name).replace('_', '-')}"
 
 
 class Command(BaseCommand):
@@ -26,8 +30,7 @@ class Command(BaseCommand):
         exporting.add_argument("--output", type=Path, help="A file, in place of standard output.")
         for name, field in Filters.base_fields.items():
             choices = [value for value, _ in getattr(field, "choices", ()) if value] or None
-            option = _OPTIONS.get(name, name)
-            exporting.add_argument(f"--{option}", dest=name, choices=choices, help=str(field.label or ""))
+            exporting.add_argument(_option(name), dest=name, choices=choices, help=str(field.label or ""))
         rebuild = actions.add_parser("rebuild", help="Works the rollups out afresh from the decisions.")
         rebuild.add_argument("--since", type=date.fromisoformat, metavar="DAY", help="The first day, in UTC.")
         rebuild.add_argument("--until", type=date.fromisoformat, metavar="DAY", help="The last day.")
@@ -40,7 +43,7 @@ class Command(BaseCommand):
     def export(self, format: str | None, output: Path | None, **options: Any) -> None:
         filters = Filters({name: options[name] for name in Filters.base_fields})
         if not filters.is_valid():
-            faults = (f"--{_OPTIONS.get(name, name)}: {texts[0]}" for name, texts in filters.errors.items())
+            faults = (f"{_option(name)}: {texts[0]}" for name, texts in filters.errors.items())
             raise CommandError(" ".join(faults))
         chunks: Iterable[bytes]
         if format == "jsonl" or (not format and output and output.suffix.lower() in (".jsonl", ".ndjson")):

@@ -1,7 +1,10 @@
 """Groups of decisions side by side: the arms of a split, and quality by model and rule."""
 
 from collections.abc import Callable
+from heapq import nlargest
 from typing import Any, NamedTuple
+
+from django.utils import timezone
 
 from routingplane.audit.figures import total
 from routingplane.audit.tally import NOTHING, Sums
@@ -22,6 +25,8 @@ from rules import snapshot
 from rules.engine.document import Rule
 from rules.models import Version
 from rules.words import rule_in_words
+
+_MOST_VERSIONS = 12
 
 
 class Group(NamedTuple):
@@ -67,11 +72,19 @@ def _table(frame: Frame, title: str, noun: str, groups: list[Group], measures: t
 
 
 def _rules_of_the_time(frame: Frame) -> dict[str, Rule]:
-    """A split that has since been ended shows for a range that began or ended while it ran."""
+    """The splits of the range's last version and of those that were live longest in it, each as it last stood."""
+    since, ends = frame.scope.since, min(frame.scope.until, timezone.now())
+    versions = Version.objects.values_list("number", "created_at")
+    lasted = {}
+    for number, starts in (
+        *versions.filter(created_at__gte=since, created_at__lt=frame.scope.until),
+        *versions.filter(created_at__lt=since)[:1],
+    ):
+        lasted[number], ends = ends - max(starts, since), starts
+    numbers = {*nlargest(_MOST_VERSIONS, lasted, key=lasted.__getitem__), *nlargest(1, lasted)}
     rules: dict[str, Rule] = {}
-    for moment in (frame.scope.since, frame.scope.until):
-        number = Version.objects.filter(created_at__lt=moment).values_list("number", flat=True).first()
-        found = snapshot.at(number).document.rules if number else []
+    for version in Version.objects.filter(number__in=numbers).order_by("number").iterator(1):
+        found = snapshot.document_of(version).rules
         rules |= {rule.id: rule for rule in found if _draws(rule) or (rule.condition and rule.condition.percent)}
     return rules
 

@@ -18,7 +18,9 @@ from rules.models import Version
 
 HOURLY_UP_TO = timedelta(days=3)
 COLORS = 9
+_NEEDS_YEAR = timedelta(days=180)
 _MOST_MARKS = 500
+_MARKED = ("number", "created_at", "note", "summary")
 
 
 def _stamp(moment: datetime) -> str:
@@ -69,7 +71,7 @@ class Frame:
             if item in lines
         ]
         for key, label, link, color in (
-            (None, "Other models", self.link(), "other"),
+            (None, "Other models", self.link(other_than=",".join(named)), "other"),
             ("", "Rejected", self.link(status="rejected"), "nothing"),
         ):
             series += [Series(label, lines[key], link, color)] if key in lines else []
@@ -100,15 +102,17 @@ class Frame:
             {
                 "at": (moment - self.scope.since) / self.step,
                 "number": number,
-                "note": note[:80],
+                "note": (note or summary)[:80],
                 "link": reverse("workbench:version", args=[number]),
             }
-            for number, moment, note in versions.values_list("number", "created_at", "note")[:_MOST_MARKS]
+            for number, moment, note, summary in versions.values_list(*_MARKED)[:_MOST_MARKS]
         ]
-        several_days = self.scope.until - self.scope.since > DAY
-        style = ("%a %H:00" if several_days else "%H:00") if self.hourly else "%b %-d"
+        day = "%b %-d, %Y" if self.scope.until - self.scope.since > _NEEDS_YEAR else "%b %-d"
+        title = "%a, %b %-d, %H:00" if self.hourly else "%a, %b %-d, %Y"
         return {
-            "labels": [moment.strftime(style) for moment in self.moments],
+            "hourly": self.hourly,
+            "labels": [moment.strftime(title) for moment in self.moments],
+            "ticks": [moment.strftime("%H:00" if moment.hour else day) for moment in self.moments],
             "edges": [_stamp(moment) for moment in (*self.moments, self.scope.until)],
             "marks": marks[::-1],
         }

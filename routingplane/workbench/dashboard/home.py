@@ -69,8 +69,10 @@ class Range(forms.Form):
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
-        if since and until and (until == date.max or not 0 <= (until - since).days < MOST_DAYS):
-            self.add_error("until", f"Choose a day from the first one up to {MOST_DAYS - 1} days after it.")
+        if since and until and until < since:
+            self.add_error("until", "This is before the first day.")
+        elif since and until and (until == date.max or (until - since).days >= MOST_DAYS):
+            self.add_error("until", f"Choose an earlier day. A range has at most {MOST_DAYS} days.")
 
     def scope(self) -> Scope:
         given = self.cleaned_data

@@ -83,7 +83,7 @@ def _unpriced(sums: Sums) -> str:
 def _users_in_trial(frame: Frame) -> Figure:
     users = Trial.objects.filter(used__lt=frame.policy.trial_count)[:MOST_TRIALS_COUNTED].count()
     text = f"{users:,}+" if users == MOST_TRIALS_COUNTED else f"{users:,}"
-    return Figure(text, reverse("admin:trials_trial_changelist"), "now, in all projects")
+    return Figure(text, reverse("admin:trials_trial_changelist", query={"trial": "in"}), "now, in all projects")
 
 
 def _strategies(frame: Frame) -> Chart:

@@ -8,12 +8,13 @@ from billing.models import Entry
 from routingplane.audit.models import Result
 from routingplane.audit.record import Call
 from routingplane.pipeline import escalating
-from routingplane.workbench.dashboard import intervals
+from routingplane.workbench.dashboard import frame, intervals
 from routingplane.workbench.dashboard.blocks import Chart, Headline, Table, usd
 from routingplane.workbench.dashboard.home import TABS
 from rules.engine.pricing import Tokens
 from rules.models import Version
 from tests.routingplane.audit.traffic import ITEMS, NOON, ask, catch_up, money, settle
+from trials.models import Trial
 
 RANGE = {"since": "2026-03-08", "until": "2026-03-12"}
 AGENTS = {"Explore": "lite", "Plan": "default", "memorySelector": "lite", "promptHookEvaluator": "lite", "CLI": "craft"}
@@ -147,6 +148,27 @@ def test_splits_show_their_arms_even_after_the_rule_is_gone(mixed, show, set_pol
     }
 
 
+def test_a_split_that_began_and_ended_inside_the_range_shows_among_many_brief_versions(mixed, show, set_policy):
+    for n in range(15):
+        set_policy(items=ITEMS, trial={"count": n})
+    Version.objects.filter(number__gt=2).update(created_at=NOON + timedelta(1))
+    assert set(texts(show("splits")["split"])) == {"l", "d"}
+
+
+def test_other_models_link_to_their_own_rows(mixed, show, monkeypatch):
+    monkeypatch.setattr(frame, "COLORS", 1)
+    other = next(each for each in show()["Requests by model"].series if each.label == "Other models")
+    rows = [each["row"] for each in show.client.get(other.link).context["rows"]]
+    assert (len(rows), {row.item for row in rows}) == (sum(other.values), {"l", "d"})
+
+
+def test_users_in_trial_link_to_those_users_alone(conversation, show):
+    Trial.objects.bulk_create([Trial(user_id="new", used=1), Trial(user_id="old", used=1000)])
+    figure = show()["Users in trial"]
+    listed = [each.user_id for each in show.client.get(figure.link).context["cl"].result_list]
+    assert (figure.text, listed) == ("1", ["new"])
+
+
 def test_intervals_match_the_textbook():
     values = [2, 4, 4, 4, 5, 5, 7, 9]
     assert intervals.mean(8, sum(values), sum(n * n for n in values)) == pytest.approx((5, 3.2125, 6.7875), abs=0.01)
@@ -158,6 +180,18 @@ def test_intervals_match_the_textbook():
 def test_policy_changes_are_placed_on_the_time_axis(mixed, show):
     marks = show.client.get("/admin/", RANGE).context["axis"]["marks"]
     assert [(mark["number"], mark["at"]) for mark in marks] == [(1, 1.5), (2, 1.5)]
+
+
+def test_a_change_with_no_note_is_marked_with_its_summary(mixed, show):
+    Version.objects.update(note="", summary="Added 2 rules")
+    assert show.client.get("/admin/", RANGE).context["axis"]["marks"][-1]["note"] == "Added 2 rules"
+
+
+@pytest.mark.parametrize(
+    ("since", "ticks"), [("2026-03-12", ["Mar 12", "01:00"]), ("2025-01-01", ["Jan 1, 2025", "Jan 2, 2025"])]
+)
+def test_the_axis_names_the_day_among_hours_and_the_year_in_a_long_range(conversation, show, since, ticks):
+    assert show.client.get("/admin/", RANGE | {"since": since}).context["axis"]["ticks"][:2] == ticks
 
 
 @pytest.mark.parametrize("tab", TABS)

@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tests.routingplane.audit.traffic import ITEMS
@@ -28,3 +29,11 @@ def test_an_analyst_goes_from_a_bar_to_its_rows_exports_them_and_opens_one(embed
     assert [json.loads(line)["id"] for line in Path(download.value.path()).read_text().splitlines()] == ids[:2]
     page.click("#decisions tbody a")
     assert "d was asked for by name" in page.inner_text("#outcome")
+
+    page.set_viewport_size({"width": 1280, "height": 800})
+    today = datetime.now(UTC).date()
+    page.goto(f"{embedded.url}/admin/?since={today - timedelta(2)}&until={today}")
+    page.wait_for_function(CHART)
+    assert page.evaluate(f"{CHART}.scales.x.ticks.map(tick => tick.value)") == [0, 12, 24, 36, 48, 60]
+    page.evaluate("document.querySelector('.rp-figure > span').textContent = 'A label so long that it has to wrap'")
+    assert len({each.bounding_box()["y"] for each in page.locator(".rp-figure > strong").all()}) == 1

@@ -7,6 +7,7 @@ document.addEventListener("DOMContentLoaded", () => {
   Chart.defaults.font.family = "Inter";
   const LABEL_HEIGHT = 16;
   const LABEL_GAP = 34;
+  const TICK_GAP = 60;
 
   const number = (options) => new Intl.NumberFormat("en", options).format;
   const money = { style: "currency", currency: "USD" };
@@ -67,6 +68,12 @@ document.addEventListener("DOMContentLoaded", () => {
     },
   });
 
+  // Left to itself, Chart.js would label every 15th hour, and so miss the midnights that carry the date.
+  function keepRoundHours(scale) {
+    const hours = [1, 2, 3, 6, 12].find((each) => (scale.chart.width * each) / axis.labels.length >= TICK_GAP) ?? 24;
+    scale.ticks = scale.ticks.filter((tick) => tick.value % hours === 0);
+  }
+
   function draw(plot) {
     const { unit, stacked, series } = read(plot.querySelector("script"));
     const totals = axis.labels.map((_, at) => series.reduce((sum, each) => sum + each.values[at], 0));
@@ -90,7 +97,13 @@ document.addEventListener("DOMContentLoaded", () => {
         layout: { padding: { top: LABEL_HEIGHT, right: 8 } },
         interaction: { mode: "index", intersect: false },
         scales: {
-          x: { stacked, grid: { display: false }, border: { color: color("rp-line") }, ticks: { ...text, maxRotation: 0, autoSkipPadding: 14 } },
+          x: {
+            stacked,
+            grid: { display: false },
+            border: { color: color("rp-line") },
+            afterBuildTicks: axis.hourly ? keepRoundHours : undefined,
+            ticks: { ...text, maxRotation: 0, autoSkip: !axis.hourly, autoSkipPadding: 14, callback: (at) => axis.ticks[at] },
+          },
           y: {
             stacked,
             max: unit === "share" ? 1 : undefined,
