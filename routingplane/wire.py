@@ -1,6 +1,8 @@
 """ASGI bodies in and out, for the API and the gateway alike."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,6 +13,8 @@ Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 MIB = 2**20
+LINGER_SECONDS = 10
+SILENCE_SECONDS = 0.5
 
 
 class Gone(Exception):
@@ -39,5 +43,21 @@ async def respond(send: Send, status: int, headers: Iterable[tuple[bytes, bytes]
     await send({"type": "http.response.body", "body": body})
 
 
-async def refuse(send: Send, refusal: Refusal) -> None:
-    await respond(send, refusal.status, [(b"content-type", b"application/json")], msgspec.json.encode(refusal.body()))
+async def refuse_unread(receive: Receive, send: Send, refusal: Refusal) -> None:
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
+    await linger(receive, send, msgspec.json.encode(refusal.body()))
+
+
+async def linger(receive: Receive, send: Send, body: bytes) -> None:
+    """Send an answer's body, and discard the rest of the request before ending it. It must have no declared length.
+
+    The server hangs up as the answer ends, and a client that is still sending would see only a broken pipe.
+    """
+    with suppress(OSError):
+        await send({"type": "http.response.body", "body": body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                while (await asyncio.wait_for(receive(), SILENCE_SECONDS)).get("more_body"):
+                    pass
+        await send({"type": "http.response.body", "body": b""})

@@ -14,7 +14,7 @@ from msgspec import inspect
 from rules.engine.document import Document, Part, parse, to_plain
 from rules.engine.resolve import refuse
 from rules.errors import Invalid, invalid_from
-from rules.markup import MAX_DEPTH, line_of, read_tree, where
+from rules.markup import TOO_DEEP, line_of, read_tree, where
 
 Cast = Callable[[Any], Any]
 P = TypeVar("P", bound=Part)
@@ -135,7 +135,7 @@ def _cast(tree: Any, kind: type) -> Any:
     try:
         return _cast_to(kind)(tree)
     except RecursionError:
-        raise Invalid(f"Values are nested deeper than the limit of {MAX_DEPTH}.") from None
+        raise Invalid(TOO_DEEP) from None
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from rules.engine.document import MAX_NESTING
 from rules.errors import Invalid, TooLarge
 
 MAX_BYTES = 16 * 2**20
@@ -16,6 +17,7 @@ MAX_COLLECTIONS = 500_000
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _NODE_SIZE = 8
 _TOO_MANY = f"There are more lists and mappings than the limit of {MAX_COLLECTIONS:,}."
+TOO_DEEP = f"Values are nested deeper than the limit of {MAX_DEPTH}. Conditions may be nested {MAX_NESTING} deep."
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 
@@ -85,7 +87,7 @@ def _from_json(text: str) -> Any:
     except json.JSONDecodeError as error:
         raise _Fault(error.lineno, f"This is not valid JSON ({error.msg}, column {error.colno}).") from None
     except RecursionError:
-        raise _Fault(None, f"Values are nested deeper than the limit of {MAX_DEPTH}.") from None
+        raise _Fault(None, TOO_DEEP) from None
     except UnicodeEncodeError:
         raise _Fault(None, "A \\u escape is half of a surrogate pair, which is not a character.") from None
     return tree
@@ -110,7 +112,7 @@ def _events(text: str) -> Iterator[Any]:
     try:
         while event := parser.get_event():
             if isinstance(event, yaml.CollectionStartEvent) and (depth := depth + 1) > MAX_DEPTH:
-                raise _Fault(_line(event), f"Values are nested deeper than the limit of {MAX_DEPTH}.")
+                raise _Fault(_line(event), TOO_DEEP)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             yield event
     except yaml.MarkedYAMLError as error:

@@ -61,7 +61,7 @@ async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send)
     try:
         body = await wire.read_body(scope, receive, POLICY_LIMIT if scope["path"] == "/v1/policy" else BODY_LIMIT)
     except TooLarge as refusal:
-        await wire.refuse(send, refusal)
+        await wire.refuse_unread(receive, send, refusal)
     except wire.Gone:
         pass
     else:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from routingplane.wire import Gone, Receive, Scope, Send, read_body
+from routingplane.wire import Gone, Receive, Scope, Send, linger, read_body
 
 Header = tuple[bytes, bytes]
 
@@ -19,18 +19,31 @@ _EVENTS = (
 
 
 class Exchange:
-    __slots__ = ("_deadline", "_receive", "_scope", "_send", "_watcher", "gone", "headers", "reply_headers", "started")
+    __slots__ = (
+        "_deadline",
+        "_read",
+        "_receive",
+        "_scope",
+        "_send",
+        "_watcher",
+        "gone",
+        "headers",
+        "reply_headers",
+        "started",
+    )
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.reply_headers: dict[bytes, bytes] = {}
-        self.started = self.gone = False
+        self.started = self.gone = self._read = False
         self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Task[None] | None = None
         self._deadline: asyncio.Timeout | None = None
 
     async def read(self, limit: int) -> bytes:
-        return await read_body(self._scope, self._receive, limit)
+        body = await read_body(self._scope, self._receive, limit)
+        self._read = True
+        return body
 
     @asynccontextmanager
     async def patience(self, seconds: float) -> AsyncIterator[None]:
@@ -67,6 +80,10 @@ class Exchange:
             self._watcher.cancel()
 
     async def answer(self, status: int, body: bytes) -> None:
+        if not self._read:
+            await self._start(status, (_JSON,))
+            await linger(self._receive, self._send, body)
+            return
         await self._start(status, (_JSON, (b"content-length", b"%d" % len(body))))
         await self._emit({"type": "http.response.body", "body": body})
 

@@ -53,6 +53,16 @@ def test_a_body_declared_too_large_is_refused_before_any_of_it_is_sent(api, meth
 
 
 @pytest.mark.parametrize(("method", "path", "limit"), BODY_LIMITS)
+def test_a_client_that_sends_all_of_a_body_before_it_listens_still_hears_the_limit(api, method, path, limit):
+    reply = api.request(method, path, b" " * (2 * limit * MIB))
+    assert (reply.status, f"{limit} MiB" in reply["error"]["message"]) == (413, True)
+
+
+def test_a_large_call_with_a_bad_key_hears_why_it_is_refused(capped):
+    assert capped.client("wrong").post("/v1/chat/completions", b" " * (20 * MIB)).status == 401
+
+
+@pytest.mark.parametrize(("method", "path", "limit"), BODY_LIMITS)
 def test_a_chunked_body_that_does_not_end_is_refused_near_its_limit(api, method, path, limit):
     chunk, sent = b"%x\r\n%b\r\n" % (MIB, b" " * MIB), 0
     with started(api, method, path, {"Transfer-Encoding": "chunked"}) as connection:
@@ -100,6 +110,7 @@ PAST_A_LIMIT = {
         "10000",
     ),
     "nesting": lambda api: (api.put("/v1/policy", with_rules(nested(9))), "limit of 8"),
+    "nesting past the reader's depth": lambda api: (api.put("/v1/policy", with_rules(nested(600))), "nested 8 deep"),
     "id in a policy": lambda api: (api.put("/v1/policy", {"format": 1, "providers": [{"id": LONG}]}), "255"),
     "id in a body": lambda api: (api.route(user_id=LONG), "255"),
     "id in a path": lambda api: (api.put(f"/v1/projects/{LONG}", {}), "255"),
