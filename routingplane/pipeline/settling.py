@@ -71,8 +71,12 @@ def _tell_health(calls: list[Call], record: Record) -> None:
 
 def _call(record: Record, given: Report | Attempt, place: str) -> Call:
     assert record.decision.selected
-    offered = [each.item for each in (record.decision.selected, *record.decision.fallbacks)]
+    choices = (record.decision.selected, *record.decision.fallbacks)
+    offered = [each.item for each in choices]
     if (item := given.item or offered[0]) not in offered:
+        same_model = [each.item for each in choices if each.model == item]
+        item = same_model[0] if len(same_model) == 1 else item
+    if item not in offered:
         raise Invalid(f'"{item}" is not among the items of this decision: {", ".join(offered[:10])}.', f"{place}item")
     tokens = None
     try:
