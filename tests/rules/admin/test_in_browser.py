@@ -141,3 +141,17 @@ def test_an_analyst_is_offered_no_way_to_write_and_is_refused_on_every_writing_p
     assert post("playground/") == 200
     assert {path: post(path) for path in pages} == dict.fromkeys(pages, 403)
     assert embedded.api.route()["policy_version"] == version
+
+
+def test_an_operator_sees_and_resets_a_trial_that_redis_counts(production, page):
+    production.publish({"providers": [{"id": "acme"}], "items": ITEMS, "trial": {"count": 2}})
+    assert [production.api.route(user_id="ann")["in_trial"] for _ in range(3)] == [True, True, False]
+    eventually(lambda: production.sql("select 1 from trials_trial"), 20)
+    sign_in(page, production.url, production.create_user("operator"))
+    page.goto(f"{production.url}/admin/trials/trial/")
+    expect(page.locator("#result_list")).to_contain_text("used up")
+    page.locator("[name=_selected_action]").check()
+    page.locator("select[name=action]").first.select_option("reset")
+    page.locator("button[name=index]").first.click()
+    expect(page.locator("#result_list")).to_contain_text("2 of 2 left")
+    assert production.api.route(user_id="ann")["in_trial"]
