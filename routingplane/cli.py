@@ -24,6 +24,9 @@ def main() -> None:
     from rules.errors import Refusal
 
     django.setup()
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        _list_own_commands()
+        return
     try:
         if command in get_commands() and command not in _UNPREPARED and not {"-h", "--help"} & set(sys.argv):
             from routingplane.install import prepare
@@ -34,6 +37,17 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except OperationalError as error:
         sys.exit(f"Error: the database cannot be used: {error}")
+
+
+def _list_own_commands() -> None:
+    """Django's list would bury them among some forty of its own."""
+    from django.core.management import get_commands, load_command_class
+
+    print("usage: routingplane COMMAND [--help]\n")
+    for name, app in sorted(get_commands().items()):
+        if app == "routingplane" or name in ("createsuperuser", "migrate"):
+            print(f"  {name:<18}{load_command_class(app, name).help}")
+    print("\n`routingplane help` also lists Django's commands.")
 
 
 def _leave_for_demo_home() -> None:
