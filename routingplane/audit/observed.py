@@ -39,11 +39,12 @@ def measure(now: datetime) -> None:
     latencies = defaultdict(list)
     for item, latency in recent.filter(outcome="ok", latency_ms__isnull=False).values_list("item", "latency_ms"):
         latencies[item].append(latency)
-    by_agent = recent.filter(parent="").exclude(agent="").order_by().values_list("agent")
+    by_agent = recent.filter(parent="").exclude(agent="").order_by().values("agent")
     escalations = by_agent.annotate(asked=Count("id"), escalated=Count("id", filter=~Q(escalated_to="")))
+    counts = escalations.values_list("agent", "asked", "escalated")
     found = Observed(
         {item: round(median(each)) for item, each in latencies.items() if len(each) >= MIN_CALLS},
-        {agent: round(escalated / (asked + PRIOR), 2) for agent, asked, escalated in escalations if escalated},
+        {agent: round(escalated / (asked + PRIOR), 2) for agent, asked, escalated in counts if escalated},
     )
     if found != _load():
         touch(TOPIC, value=msgspec.to_builtins(found))
