@@ -9,7 +9,9 @@ Respond = Callable[[HttpRequest], HttpResponse]
 
 def refuse_nul(respond: Respond) -> Respond:
     def middleware(request: HttpRequest) -> HttpResponse:
-        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+        if request.path.startswith("/admin/") and (
+            "\0" in request.path or "%00" in request.META.get("QUERY_STRING", "")
+        ):
             return HttpResponseBadRequest("An address may not contain a NUL character.", content_type="text/plain")
         return respond(request)
 

@@ -98,6 +98,8 @@ def _budget(row: models.Budget, user_id: str | None) -> Budget:
 
 
 class Projects(_OnProjects):
+    readers = ("analyst",)
+
     @documented("List projects", _TAG, {200: Page[Project]}, query=PageQuery)
     def get(self, request: Request) -> HttpResponse:
         rows = models.Project.objects.filter(**({"id": self.caller.project} if self.caller.project else {}))
@@ -107,7 +109,10 @@ class Projects(_OnProjects):
 class OneProject(_OnProjects):
     @documented("Read a project", _TAG, {200: Project}, errors=[404])
     def get(self, request: Request, id: str) -> HttpResponse:
-        return answer(self.shown(self.project(id)))
+        # Found first: to a bound key of any role, another's project does not exist.
+        found = self.project(id)
+        self.caller.require("analyst")
+        return answer(self.shown(found))
 
     @documented("Create or replace a project", _TAG, {200: Project}, body=ProjectTerms, errors=[404])
     def put(self, request: Request, id: str) -> HttpResponse:

@@ -38,7 +38,7 @@ def measure(now: datetime) -> None:
         recent = recent.filter(id__gt=beyond[0])
     latencies = defaultdict(list)
     for item, latency in recent.filter(outcome="ok", latency_ms__isnull=False).values_list("item", "latency_ms"):
-        latencies[item].append(latency)
+        latencies[item].append(latency or 0)
     by_agent = recent.filter(parent="").exclude(agent="").order_by().values("agent")
     escalations = by_agent.annotate(asked=Count("id"), escalated=Count("id", filter=~Q(escalated_to="")))
     counts = escalations.values_list("agent", "asked", "escalated")

@@ -313,9 +313,20 @@ def parse(data: Any) -> Document:
     try:
         return msgspec.convert(data, Document)
     except msgspec.ValidationError as error:
-        raise invalid_from(error) from None
+        raise invalid_from(_with_key(error, data)) from None
     except RecursionError:
         raise Invalid(f"Conditions are nested deeper than the limit of {MAX_NESTING}.", "rules") from None
+
+
+def _with_key(error: msgspec.ValidationError, data: Any) -> msgspec.ValidationError:
+    """msgspec writes a mapping's key as `[...]`. Find the entry at fault, and name it."""
+    for section in ("tiers", "agents", "tasks", "defaults"):
+        for key, value in data[section].items() if (place := f"`$.{section}[...]") in str(error) else ():
+            try:
+                msgspec.convert({"format": 1, section: {key: value}}, Document)
+            except msgspec.ValidationError:
+                return msgspec.ValidationError(str(error).replace(place, f"`$.{section}.{key}"))
+    return error
 
 
 def to_plain(part: Part | None) -> Any:

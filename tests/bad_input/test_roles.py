@@ -27,7 +27,7 @@ KEYS_MAY = {
         "GET /metrics",
         "* /v1/decisions*",
         "GET /v1/models",
-        "GET /v1/projects*",
+        "GET /v1/projects/*/budgets*",
         "* /v1/users/*",
     ),
 }

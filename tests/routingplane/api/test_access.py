@@ -70,7 +70,8 @@ def test_another_projects_objects_do_not_exist_for_a_bound_key(api):
     for action, body in {"cancel": {}, "escalate": {}, "feedback": {"score": 1}, "usage": {"outcome": "error"}}.items():
         assert bound.post(f"/v1/decisions/{theirs}/{action}", body).status_code == 404
     assert [each["id"] for each in bound.get("/v1/decisions").json()["data"]] == [ours]
-    assert [each["id"] for each in bound.get("/v1/projects").json()["data"]] == ["ours"]
+    assert [each["id"] for each in Api("analyst", "ours").get("/v1/projects").json()["data"]] == ["ours"]
+    assert [bound.get(path).status_code for path in ("/v1/projects", "/v1/projects/ours")] == [403, 403]
 
 
 def test_only_an_operator_sees_a_webhook(api):

@@ -37,6 +37,8 @@ def test_an_item_left_out_is_retired_and_can_come_back(api):
     ("change", "param"),
     [
         ({"tiers": {"craft": "nothing"}}, "tiers.craft"),
+        ({"agents": {"Plan": {"tier": "lite"}, "CLI": {"tier": "best"}}}, "agents.CLI.tier"),
+        ({"tasks": {"plan": "best"}}, "tasks.plan"),
         ({"items": [{"id": "lite", "provider": "acme"}]}, "items[0].id"),
         ({"providers": [{"id": "acme", "api_key_env": "DATABASE_URL"}]}, "providers[0].api_key_env"),
     ],
