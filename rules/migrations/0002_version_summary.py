@@ -4,20 +4,21 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('rules', '0001_initial'),
+        ("rules", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='version',
-            name='published_by',
-            field=models.CharField(blank=True, help_text='Who published it, if it was a draft.', max_length=255),
+            model_name="version",
+            name="published_by",
+            field=models.CharField(blank=True, help_text="Who published it, if it was a draft.", max_length=255),
         ),
         migrations.AddField(
-            model_name='version',
-            name='summary',
-            field=models.TextField(blank=True, help_text='What changed, in a line, so that a list need compare nothing.'),
+            model_name="version",
+            name="summary",
+            field=models.TextField(
+                blank=True, help_text="What changed, in a line, so that a list need compare nothing."
+            ),
         ),
     ]

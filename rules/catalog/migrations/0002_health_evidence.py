@@ -4,20 +4,21 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('catalog', '0001_initial'),
+        ("catalog", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='health',
-            name='caller',
-            field=models.CharField(blank=True, help_text="A digest, while all the failures are one caller's.", max_length=16),
+            model_name="health",
+            name="caller",
+            field=models.CharField(
+                blank=True, help_text="A digest, while all the failures are one caller's.", max_length=16
+            ),
         ),
         migrations.AddField(
-            model_name='health',
-            name='cooldowns',
+            model_name="health",
+            name="cooldowns",
             field=models.PositiveIntegerField(default=0),
         ),
     ]
