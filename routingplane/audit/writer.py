@@ -49,9 +49,12 @@ def _from_tickets() -> int:
         by_revision[revision].append(decision_id)
     # A ticket that has moved on meanwhile has another revision, and stays for the next turn.
     for revision, ids in by_revision.items():
-        written = Ticket.objects.filter(id__in=ids, revision=revision)
-        if written.filter(due_at=None).delete()[0] < len(ids):
-            written.update(audited=True)
+        # So does one that is moving now: waiting for it while holding others could deadlock with a batch of postings.
+        free = Ticket.objects.filter(id__in=ids, revision=revision).select_for_update(skip_locked=True)
+        with database.brief():
+            written = Ticket.objects.filter(id__in=list(free.values_list("id", flat=True)))
+            if written.filter(due_at=None).delete()[0] < len(ids):
+                written.update(audited=True)
     return len(tickets)
 
 

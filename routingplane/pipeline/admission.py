@@ -18,6 +18,8 @@ from rules.runtime import database
 
 DEFAULT_TTL = 3600
 MAX_PAUSED = 10_000
+# These places in the queue are given out one at a time. Until then, pauses share their commits.
+_LAST_PLACES = 2000
 LONGEST_PAUSE = timedelta(days=7)
 
 
@@ -70,11 +72,25 @@ def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
         store.keep(record)
         return record
     with database.required():
-        if Ticket.objects.filter(project=payer.id, status="paused").count() >= MAX_PAUSED:
-            message = f'Project "{payer.id}" has reached the limit of {MAX_PAUSED:,} paused decisions.'
-            raise TooMany(message, "project", code="too_many_paused")
-    commit(record, [], now)
+        _pause(record)
     return record
+
+
+def _pause(record: Record) -> None:
+    paused = Ticket.objects.filter(project=record.project, status="paused")
+    message = f'Project "{record.project}" has reached the limit of {MAX_PAUSED:,} paused decisions.'
+    full = TooMany(message, "project", code="too_many_paused")
+    if (places := MAX_PAUSED - paused.count()) <= 0:
+        raise full
+    if places > _LAST_PLACES:
+        commit(record, [], record.created_at)
+        return
+    with database.brief():
+        commit(record, [], record.created_at)
+        # After the posting, since a request with an action id has locked its balances already.
+        database.lock("paused", record.project)
+        if paused.count() > MAX_PAUSED:
+            raise full
 
 
 def _would_fall_short(record: Record, payer: Payer, *, holds: bool = True) -> Shortfall | None:
