@@ -1,19 +1,18 @@
 """The ways in which a decision ends with no report, and the topping up of its hold."""
 
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from billing import projects
 from billing.events import announce
-from billing.ledger import Line, Overtaken
+from billing.ledger import Line
 from billing.models import Ticket
 from routingplane.audit.record import Blocked, Record, decode
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import blocked_by, hold_line
-from routingplane.pipeline.moves import advanced, cannot, commit, move
+from routingplane.pipeline.moves import advanced, cannot, commit, move, passing_over
 from rules.engine.decision import Choice
 from rules.engine.pricing import Tokens
 from rules.errors import Conflict
@@ -45,11 +44,13 @@ def cancel(record: Record, now: datetime | None = None, *, only_paused: bool = F
 
 def expire_due(now: datetime) -> None:
     ends = time.monotonic() + TURN_SECONDS
-    due = Ticket.objects.filter(due_at__lte=now).order_by("due_at").values_list("record", flat=True)
-    while time.monotonic() < ends and (batch := list(due[:_BATCH])):
+    due = Ticket.objects.filter(due_at__lte=now).order_by("due_at").values_list("id", "record")
+    failed: set[str] = set()
+    while time.monotonic() < ends and (batch := list(due.exclude(id__in=failed)[:_BATCH])):
         payers = projects.payers.fresh()
-        for record in map(decode, batch):
-            with suppress(Overtaken):
+        for decision_id, text in batch:
+            with passing_over(decision_id, failed):
+                record = decode(text)
                 _expire(record, payers[record.project], now)
 
 

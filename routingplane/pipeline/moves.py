@@ -1,6 +1,8 @@
 """A decision's moves from one state to the next. Each is booked with its money, at most once."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -11,9 +13,10 @@ from billing.ledger import Line, Overtaken, Posting, Shortfall, Stub, post
 from billing.projects import Limit
 from routingplane.audit import results, store
 from routingplane.audit.record import Record, encode
-from rules.errors import Conflict
+from rules.errors import Conflict, Unavailable
 from rules.runtime import database
 
+log = logging.getLogger(__name__)
 _TRIES = 10
 
 
@@ -48,6 +51,21 @@ def move(record: Record, step: Callable[[Record], Record]) -> Record:
         except Overtaken:
             record = store.find(record.id)
     raise Conflict("This decision keeps changing. Try again.")
+
+
+@contextmanager
+def passing_over(decision_id: str, failed: set[str] | None = None) -> Iterator[None]:
+    """For a job that moves many decisions: a fault in one must not keep the money of the others tied up."""
+    try:
+        yield
+    except Overtaken:
+        pass
+    except (Unavailable, *database.OUTAGE):
+        raise
+    except Exception:
+        if failed is not None:
+            failed.add(decision_id)
+        log.exception("Could not expire or resume a decision", extra={"decision": decision_id})
 
 
 def cannot(record: Record, verb: str) -> Conflict:

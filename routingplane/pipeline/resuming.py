@@ -16,7 +16,7 @@ from routingplane.audit.record import Record
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import deadline, hold_line
 from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
-from routingplane.pipeline.moves import advanced, cannot, commit
+from routingplane.pipeline.moves import advanced, cannot, commit, passing_over
 from rules import snapshot
 from rules.catalog.service import service
 from rules.engine.decide import asks_for_auto, decide, reconfirm
@@ -55,18 +55,19 @@ def _resume_project(payer: Payer, policy: Snapshot, unfit: set[str], now: dateti
             continue
         if time.monotonic() > ends:
             return
-        if (record := store.find(decision_id)).status != "paused":
-            continue
-        if not (resumed := _reconsidered(record, payer, policy, now)):
-            unfit.add(decision_id)
-        elif (needed := resumed.held or 0) > room:
-            tickets.filter(id=decision_id).update(amount=needed, policy_version=policy.version)
-        else:
-            held = needed if _run(resumed, payer, now) else None
-            for limit, left in rooms:
-                holder = limit.holder(user_id)
-                known = held is not None and holder in left
-                left[holder] = left[holder] - needed if known else balances.standing(limit, user_id, now).room
+        with passing_over(decision_id):
+            if (record := store.find(decision_id)).status != "paused":
+                continue
+            if not (resumed := _reconsidered(record, payer, policy, now)):
+                unfit.add(decision_id)
+            elif (needed := resumed.held or 0) > room:
+                tickets.filter(id=decision_id).update(amount=needed, policy_version=policy.version)
+            else:
+                held = needed if _run(resumed, payer, now) else None
+                for limit, left in rooms:
+                    holder = limit.holder(user_id)
+                    known = held is not None and holder in left
+                    left[holder] = left[holder] - needed if known else balances.standing(limit, user_id, now).room
 
 
 def make_room(record: Record, author: str, now: datetime) -> dict[str, int]:

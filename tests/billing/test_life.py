@@ -65,6 +65,20 @@ def test_a_project_may_have_expired_holds_freed_and_a_late_report_still_counts()
     assert standing() == (3, 0)
 
 
+def test_a_decision_that_cannot_be_moved_holds_up_no_other(caplog):
+    for name in ("a", "b"):
+        project(name)
+        budget(1, project=name)
+    broken = [ask(1, project="a", ttl_seconds=1), ask(0, project="a", ttl_seconds=2), ask(2, project="a")]
+    silent, waiting = ask(1, project="b"), ask(1, project="b")
+    for name in ("a", "b"):
+        budget(5, project=name)
+    Ticket.objects.filter(id__in=[broken[0].id, broken[2].id]).update(record="{}", audited=True)
+    turn(NOW + HOUR)
+    assert statuses(broken[1], silent, waiting) == ["expired", "expired", "run"]
+    assert {each.decision for each in caplog.records} == {broken[0].id, broken[2].id}
+
+
 def test_a_report_made_from_a_stale_record_is_booked_once():
     budget(10)
     stale = ask(4)
