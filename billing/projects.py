@@ -1,6 +1,6 @@
 """Projects and their budgets: how they change, and the copy that requests read from memory."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Literal
 from zoneinfo import available_timezones
@@ -101,6 +101,8 @@ def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> 
     if not Project.objects.filter(id=project_id).exists():
         raise NotFound(f'No project has the id "{project_id}".', "project")
     budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
+    if budget.pk:
+        _announce_reached(budget)
     before = (budget.cap if budget.pk else None, terms_in_words(budget))
     budget.cap = to_nanos(terms.cap_usd)
     budget.period, budget.timezone, budget.per_user = terms.period, terms.timezone, terms.per_user
@@ -117,6 +119,7 @@ def raise_cap(budget_id: int, to: int, author: str) -> None:
         raise Invalid(f"A cap may be at most {MAX_AMOUNT:,} USD.", "cap_usd")
     touch(TOPIC)
     if budget := Budget.objects.filter(id=budget_id, cap__lt=to).first():
+        _announce_reached(budget)
         _log(budget, budget.cap, to, author)
         Budget.objects.filter(id=budget_id).update(cap=to)
 
@@ -124,6 +127,7 @@ def raise_cap(budget_id: int, to: int, author: str) -> None:
 @transaction.atomic
 def delete_budget(budget: Budget, author: str) -> None:
     touch(TOPIC)
+    _announce_reached(budget)
     _log(budget, budget.cap, None, author)
     budget.delete()
 
@@ -131,6 +135,15 @@ def delete_budget(budget: Budget, author: str) -> None:
 def terms_in_words(budget: Budget) -> str:
     period = "in total" if budget.period == "total" else f"a {budget.period} ({budget.timezone})"
     return f"{period}, per user" if budget.per_user else period
+
+
+def _announce_reached(budget: Budget) -> None:
+    """The job that looks for thresholds may not have seen this cap fill, and will only see the next."""
+    # Imported late, since it builds on this module.
+    from billing.thresholds import announce_reached
+
+    if budget.project.webhook_url:
+        announce_reached(Payer(budget.project), Limit(budget), datetime.now(UTC))
 
 
 def _log(budget: Budget, old: int | None, new: int | None, author: str) -> None:

@@ -24,20 +24,24 @@ _BATCH = 200
 def announce_crossings(now: datetime) -> None:
     for payer in projects.payers.fresh().values():
         for limit in payer.limits if payer.has_webhook else ():
-            for span in dict.fromkeys((limit.span(now - _LOOK_BACK), limit.span(now))):
-                _check(payer, limit, span, now)
+            if not limit.per_user:
+                open_balances([limit], None, now)
+            announce_reached(payer, limit, now)
+
+
+def announce_reached(payer: Payer, limit: Limit, now: datetime) -> None:
+    for span in dict.fromkeys((limit.span(now - _LOOK_BACK), limit.span(now))):
+        _check(payer, limit, span, now)
 
 
 def _check(payer: Payer, limit: Limit, span: Span, now: datetime) -> None:
     balances = Balance.objects.filter(project=payer.id, starts=span.starts, ends=span.ends)
     balances = balances.exclude(user_id="") if limit.per_user else balances.filter(user_id="")
-    if not limit.per_user and now < span.ends:
-        open_balances([limit], None, now)
     key: dict[str, Any] = {"budget_id": limit.id, "starts": span.starts, "ends": span.ends, "cap": limit.cap}
     # Django takes the sum of two big integers for a 32-bit one, and would find none above 2.15 USD.
     balances = balances.alias(used=ExpressionWrapper(F("spent") + F("held"), BigIntegerField()))
     for percent in PERCENTS:
-        reached = balances.filter(used__gte=-(-limit.cap * percent // 100))
+        reached = balances.filter(used__gte=max(1, -(-limit.cap * percent // 100)))
         told = Crossing.objects.filter(**key, percent=percent, user_id=OuterRef("user_id"))
         for balance in reached.exclude(Exists(told))[:_BATCH]:
             data = {

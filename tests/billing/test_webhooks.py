@@ -159,6 +159,21 @@ def test_each_threshold_is_announced_once_for_a_period_and_cap(hooked):
     assert (crossed(NOW + DAY), crossed(NOW + DAY)) == ([(50, None)], [])
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cap: budget(100),
+        lambda cap: projects.raise_cap(cap.id, cap.cap * 10, "tests"),
+        lambda cap: projects.delete_budget(cap, "tests"),
+    ],
+)
+def test_a_cap_that_was_reached_is_announced_though_it_is_changed_at_once(hooked, change):
+    cap = budget(10)
+    spend(10)
+    change(cap)
+    assert crossed() == [(50, None), (80, None), (100, None)]
+
+
 def test_a_per_user_budget_announces_each_user(hooked):
     budget(10, per_user=True)
     spend(4, user_id="ann"), spend(4, user_id="bob"), spend(5, user_id="cat")
