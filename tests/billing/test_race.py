@@ -1,8 +1,9 @@
-"""Four web processes race for one cap. The guard is taken out in the test's own database only."""
+"""Four web processes race for one cap. The guard is taken out in the test's own deployment only."""
 
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -17,12 +18,13 @@ WITHOUT_THE_LOCK = """DO $$ BEGIN
         replace(pg_get_functiondef(oid), 'FOR NO KEY UPDATE', ''), 'IF more_held <>', 'PERFORM pg_sleep(0.01); \\&'
     ), ';') FROM pg_proc WHERE proname LIKE 'billing\\_post%');
 END $$"""
-WITHOUT_THE_COUNT = "CREATE TRIGGER blind BEFORE UPDATE ON billing_balance BEGIN SELECT RAISE(IGNORE); END"
+UNGUARDABLE = {"DJANGO_SETTINGS_MODULE": "tests.billing.unguardable", "PYTHONPATH": str(Path(__file__).parents[2])}
 
 
 @pytest.fixture(scope="module", params=["embedded", pytest.param("production", marks=pytest.mark.services)])
 def four(request):
-    with Deployment(services=request.param == "production", webs=4) as deployment:
+    services = request.param == "production"
+    with Deployment(services=services, webs=4, env=None if services else UNGUARDABLE) as deployment:
         deployment.publish({"providers": [{"id": "acme"}], "items": ITEMS})
         yield deployment
 
@@ -40,10 +42,14 @@ def capped(deployment, project, **terms):
 
 def race(deployment, project):
     request = capped(deployment, project)
+    statuses = Counter()
     with ThreadPoolExecutor(32) as pool:
-        statuses = Counter(pool.map(lambda _: deployment.api.route(**request, wait=False).status, range(REQUESTS)))
-    assert statuses.keys() <= {200, 422}, statuses
-    assert statuses[200] == FITS, "overspent" if statuses[200] > FITS else "underspent"
+        for status in pool.map(lambda _: deployment.api.route(**request, wait=False).status, range(REQUESTS)):
+            statuses[status] += 1
+            if statuses[200] > FITS:
+                pool.shutdown(cancel_futures=True)
+                raise AssertionError("overspent")
+    assert statuses == {200: FITS, 422: REQUESTS - FITS}
 
 
 def test_exactly_what_fits_is_admitted(four):
@@ -78,9 +84,9 @@ def test_the_ledger_can_be_verified_and_repriced_while_traffic_runs(four):
 
 
 def test_the_same_race_is_lost_with_the_guard_taken_out(four):
-    four.sql(WITHOUT_THE_LOCK if four.services else WITHOUT_THE_COUNT)
-    with pytest.raises(AssertionError, match="overspent"):
+    if four.services:
+        four.sql(WITHOUT_THE_LOCK)
+    else:
+        (four.home / "unguarded").touch()
+    with pytest.raises(AssertionError, match="^overspent"):
         race(four, "unguarded")
-    if not four.services:
-        verified = four.run("ledger", "verify", check=False)
-        assert (verified.returncode, 'Project "unguarded"' in verified.stdout) == (1, True)

@@ -47,3 +47,12 @@ def test_old_balances_are_forgotten_unless_they_hold_money(running):
     balances.forget_old(NOW + 50 * DAY)
     assert sorted(Balance.objects.values_list("user_id", flat=True)) == ["", "bob"]
     assert standing("each", user_id="ann") == (2, 0)
+
+
+def test_the_command_exits_with_one_on_a_difference(embedded):
+    embedded.publish({"providers": [{"id": "acme"}], "items": ITEMS})
+    embedded.api.put("/v1/projects/default/budgets/cap", {"cap_usd": 10})
+    embedded.api.route(model="dollar")
+    embedded.sql("UPDATE billing_balance SET held = 0")
+    verified = embedded.run("ledger", "verify", check=False)
+    assert (verified.returncode, 'Project "default"' in verified.stdout) == (1, True)
