@@ -1,7 +1,7 @@
 """Projects and their budgets."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 from django.http import HttpResponse
@@ -60,7 +60,7 @@ class BudgetsQuery(PageQuery):
 
 
 class _OnProjects(Stored):
-    readers = ("service", "analyst")
+    readers: ClassVar[tuple[str, ...]] = ("service", "analyst")
 
     def project(self, project_id: str) -> models.Project:
         found = models.Project.objects.filter(id=project_id).first()
