@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from routingplane.audit import observed
+from routingplane.audit import observed, writer
 
 ITEMS = [
     {"id": "claims-fast", "provider": "acme", "tier": "lite", "latency_ms": 100},
@@ -25,6 +25,7 @@ def test_a_fastest_target_goes_by_what_was_observed(api):
     assert api.route(model="auto")["selected"]["item"] == "claims-fast"
     for latency in (4000, 5000, 50):
         serve(api, latency, model="claims-fast")
+    writer.drain()
     observed.measure(datetime.now(UTC))
     assert api.route(model="auto")["selected"]["item"] == "is-fast"
 
@@ -34,5 +35,6 @@ def test_only_the_latest_requests_count(api, monkeypatch):
     for latency in (9000, 9000, 9000, 9000, 10, 20, 30):
         path = serve(api, latency, model="claims-fast", agent="Explore")
     api.post(f"{path}/escalate")
+    writer.drain()
     observed.measure(datetime.now(UTC))
     assert observed.observed.get() == observed.Observed({"claims-fast": 25}, {"Explore": 0.11})
