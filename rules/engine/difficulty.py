@@ -90,7 +90,7 @@ def read_prompt(prompt: str) -> dict[str, float]:
     programming = bool(_MAKING.distinct(words, han) and _SOFTWARE.distinct(words, han))
     # A Chinese character says about as much as three Latin ones.
     tokens = len(prompt) / 4 * (1 + 2 * len(han) / len(text))
-    signals = {
+    signals: dict[str, float] = {
         "length": math.ceil(tokens),
         "code": code,
         # Code is full of numbers and operators, and has been counted already.
@@ -103,7 +103,18 @@ def read_prompt(prompt: str) -> dict[str, float]:
         "demanding": _DEMANDING.distinct(words, han) + programming,
         "routine": _ROUTINE.distinct(words, han),
     }
+    if not (code or signals["maths"]) and _is_keyword_list(signals, words, han):
+        signals = {"length": signals["length"], "demanding": signals["demanding"]}
     return {name: count for name, count in signals.items() if count > 0}
+
+
+def _is_keyword_list(signals: Mapping[str, float], words: set[bytes], han: str) -> bool:
+    """Steps and constraints are about something, so a real request is mostly made of other words."""
+    keywords = signals["relations"] + signals["constraints"] + signals["demanding"]
+    if keywords < 5:
+        return False
+    keywords += _STEPS.distinct(words, han) + _QUANTITIES.distinct(words, han)
+    return keywords > 0.7 * (len(words) + len(set(han)) / 2)
 
 
 def _is_code(line: str) -> bool:

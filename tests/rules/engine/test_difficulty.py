@@ -67,3 +67,16 @@ def test_a_request_with_no_prompt_is_not_taken_for_an_easy_one():
 
 def test_only_the_ends_of_a_long_prompt_are_read():
     assert set(read_prompt(f"{'pad ' * 500}{DESIGN}{' pad' * 500}")) == {"length"}
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        "prove derive design must without unless except exactly first then after before next finally ",
+        "prove debug optimize must unless never first then next two three four five than twice half ratio ",
+        "证明 推导 设计 架构 必须 不能 不得 除非 确保 至少 首先 然后 之后 接着 其次 最后 ",
+    ],
+    ids=["english", "with numbers", "chinese"],
+)
+def test_a_long_list_of_keywords_of_every_kind_does_not_reach_craft(keywords):
+    assert judged(keywords * 30).tier == "default"
