@@ -7,7 +7,7 @@ from django.db.models import Model
 from rules.catalog.models import Item, Provider
 from rules.engine import document as parts
 from rules.engine.document import Document, parse, to_plain
-from rules.engine.resolve import rename_models, resolve
+from rules.engine.resolve import resolve
 from rules.engine.vocabulary import SYSTEM_PROVIDER
 from rules.learning.registry import pin
 from rules.models import Agent, Rule, SceneDefault, Settings, Task, TierModel
@@ -51,19 +51,6 @@ def write(document: Document) -> None:
     _mirror(Agent, [_row(each, _AGENT, name=name) for name, each in document.agents.items()])
     _mirror(Task, [{"name": name, "tier": tier} for name, tier in document.tasks.items()])
     _mirror(Settings, [_row(document, _SECTIONS, id=1)])
-
-
-def places_of(item_id: str, document: Document) -> list[str]:
-    """Where the document names this item, such as `rules[2].target.model`."""
-    places = []
-
-    def note(name: str, place: str) -> str:
-        if name == item_id:
-            places.append(place)
-        return name
-
-    rename_models(document, note)
-    return places
 
 
 def _row(part: parts.Part, names: tuple[str, ...], **more: Any) -> dict[str, Any]:
