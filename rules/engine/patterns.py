@@ -38,8 +38,9 @@ class _Group:
         self.digests = [digest(pattern) for pattern in patterns]
         self.together = re2.Set.SearchSet(_options())
         try:
-            # RE2 answers "no match" when a set runs out of memory. The empty pattern always matches, which tells.
-            for pattern in (*patterns, ""):
+            # RE2 answers "no match" when a set runs out of memory. Every text has an end, so its absence tells.
+            # The empty pattern would too, but it matches at each byte, which doubles the time.
+            for pattern in (*patterns, r"\z"):
                 self.together.Add(pattern.encode())
             self.together.Compile()
         except re2.error:
