@@ -40,6 +40,8 @@ def oldest(count: int) -> list[Waiting]:
 
 def remove(written: list[Waiting]) -> None:
     """Only what has been written leaves the stream. The index goes first, so that a crash here leaks nothing."""
+    if not written:
+        return
     redis.call("HDEL", INDEX, *(each.decision_id for each in written))
     redis.call("XDEL", STREAM, *(each.entry for each in written))
 

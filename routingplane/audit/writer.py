@@ -7,6 +7,7 @@ is killed, and whenever, each decision ends up as exactly one row.
 import logging
 import time
 from collections import defaultdict
+from contextlib import suppress
 
 import msgspec
 from django.db import DataError, IntegrityError
@@ -25,25 +26,29 @@ TURN_SECONDS = 5
 def drain() -> None:
     """Write what waits, for a few seconds at most."""
     ends = time.monotonic() + TURN_SECONDS
-    while max(_from_stream(), _from_tickets()) == BATCH and time.monotonic() < ends:
+    while _write_batch() and time.monotonic() < ends:
         pass
 
 
-def _from_stream() -> int:
-    try:
-        if waiting := stream.oldest(BATCH):
-            _write([(each.decision_id.decode(errors="replace"), each.record) for each in waiting])
-            stream.remove(waiting)
-    except redis.Away:
-        return 0
-    return len(waiting)
-
-
-def _from_tickets() -> int:
+def _write_batch() -> bool:
+    """Says whether more may wait. Both sources are written together, so a call that has ended is written only once."""
+    waiting = []
+    with suppress(redis.Away):
+        waiting = stream.oldest(BATCH)
     tickets = list(Ticket.objects.filter(audited=False).order_by("id").values_list("id", "revision", "record")[:BATCH])
-    if not tickets:
-        return 0
-    _write([(decision_id, record.encode()) for decision_id, _, record in tickets])
+    batch = [(each.decision_id.decode(errors="replace"), each.record) for each in waiting]
+    batch += [(decision_id, record.encode()) for decision_id, _, record in tickets]
+    if not batch:
+        return False
+    _write(batch)
+    _release(tickets)
+    with suppress(redis.Away):
+        stream.remove(waiting)
+        return BATCH in (len(waiting), len(tickets))
+    return len(tickets) == BATCH
+
+
+def _release(tickets: list[tuple[str, int, str]]) -> None:
     by_revision = defaultdict(list)
     for decision_id, revision, _ in tickets:
         by_revision[revision].append(decision_id)
@@ -55,7 +60,6 @@ def _from_tickets() -> int:
             written = Ticket.objects.filter(id__in=list(free.values_list("id", flat=True)))
             if written.filter(due_at=None).delete()[0] < len(ids):
                 written.update(audited=True)
-    return len(tickets)
 
 
 def _write(batch: list[tuple[str, bytes]]) -> None:
