@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
@@ -15,7 +16,11 @@ THREADS = 4
 BATCHES = 2
 BATCH_SIZE = 64
 
-_work: SimpleQueue[Callable[[], None]] = SimpleQueue()
+Work = Callable[[], None]
+# The inboxes of idle threads. The last to finish is the next to work, since it and its connections are warm.
+_idle: list[SimpleQueue[Work]] = []
+_backlog: deque[Work] = deque()
+_handing_out = threading.Lock()
 _threads: list[threading.Thread] = []
 _gathering: list[tuple[asyncio.Future[Any], batching.Call]] = []
 _batches_running = 0
@@ -56,16 +61,26 @@ def _run_batch(loop: asyncio.AbstractEventLoop, futures: Any, calls: Any) -> Non
         _tell(loop, _start_batches, loop, 1)
 
 
-def _submit(work: Callable[[], None]) -> None:
-    while len(_threads) < THREADS:
-        _threads.append(threading.Thread(target=_serve, name="pool", daemon=True))
-        _threads[-1].start()
-    _work.put(work)
+def _submit(work: Work) -> None:
+    with _handing_out:
+        while len(_threads) < THREADS:
+            _idle.append(SimpleQueue())
+            _threads.append(threading.Thread(target=_serve, args=(_idle[-1],), name="pool", daemon=True))
+            _threads[-1].start()
+        if _idle:
+            _idle.pop().put(work)
+        else:
+            _backlog.append(work)
 
 
-def _serve() -> None:
+def _serve(inbox: SimpleQueue[Work]) -> None:
     while True:
-        _work.get()()
+        inbox.get()()
+        with _handing_out:
+            if _backlog:
+                inbox.put(_backlog.popleft())
+            else:
+                _idle.append(inbox)
 
 
 def _tell(loop: asyncio.AbstractEventLoop, function: Callable[..., None], *arguments: Any) -> None:
