@@ -15,7 +15,7 @@ from unfold.paginator import InfinitePaginator
 from billing import webhooks
 from billing.models import CapChange, Delivery, Entry, Project
 from billing.templatetags.amounts import amount, usd
-from rules.admin.base import ListAdmin, badge, titled
+from rules.admin.base import ListAdmin, ReadOnly, badge, titled
 
 
 class ProjectFilter(admin.SimpleListFilter):
@@ -36,20 +36,11 @@ def _as_json(value: Any) -> str:
     return format_html('<pre class="rp-code">{}</pre>', json.dumps(value, indent=2, ensure_ascii=False))
 
 
-class _Book(ListAdmin):
+class _Book(ReadOnly, ListAdmin):
     paginator = InfinitePaginator
     show_facets = admin.ShowFacets.NEVER
     sortable_by = ()
     list_per_page = 50
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
     @admin.display(description="When (UTC)")
     def when(self, row: Any) -> str:

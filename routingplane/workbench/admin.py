@@ -1,28 +1,14 @@
 """The audit in the admin. Nobody can change it, a superuser included."""
 
-from typing import Any
-
 from django.contrib import admin
-from django.http import HttpRequest
 from django.urls import URLPattern, path
 from django.utils.html import format_html
-from unfold.admin import ModelAdmin
 from unfold.paginator import InfinitePaginator
 
 from routingplane.audit.models import Refused, Result
 from routingplane.workbench.decisions import story, table
+from rules.admin.base import ReadOnly
 from rules.runtime.pages import page
-
-
-class ReadOnly(ModelAdmin):
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
 
 @admin.register(Result)

@@ -64,7 +64,7 @@ class Costs(msgspec.Struct):
             return "unknown" if self.unpriced else "none ran"
         if not self.difference:
             return "no change"
-        return f"{'+' if self.difference > 0 else '-'}{dollars(abs(self.difference))}"
+        return f"{'+' if self.difference > 0 else '−'}{dollars(abs(self.difference))}"
 
     @property
     def span(self) -> str:

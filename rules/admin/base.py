@@ -64,6 +64,19 @@ def titled(title: Any, beneath: Any) -> str:
     return format_html('<span class="rp-strong">{}</span><span class="rp-beneath">{}</span>', title, beneath)
 
 
+class ReadOnly(ModelAdmin):
+    """For a superuser too."""
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
 class ListAdmin(ModelAdmin):
     """A list with a sentence or two above it that say what it is for."""
 

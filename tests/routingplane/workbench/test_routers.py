@@ -74,7 +74,7 @@ def test_the_page_says_when_the_live_share_has_drifted(router, set_policy, staff
     assert "It takes 30 recent decisions" in client.get(PAGE).text
     route(RouteRequest(prompt=HARD, task="plan"))
     send([HARD, EASY] * 15, days_ago=3)
-    assert "On target" in client.get(PAGE).text
+    assert "No drift found" in client.get(PAGE).text
     send([HARD] * 60)
     reply = client.get(PAGE)
     assert "Drifted" in reply.text
