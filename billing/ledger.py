@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db import DataError, IntegrityError, connection, transaction
+from django.db import DataError, IntegrityError, transaction
 from django.db.models import F
 
 from billing.balances import open_balance
@@ -113,11 +113,9 @@ def _post_all(orders: list[dict[str, Any]]) -> list[Any]:
     locks = sorted(database.lock_key("balance", *each) for each in holders)
     # In the order of their ids: oldest first, and two batches with the same decisions cannot deadlock.
     ranked = sorted(range(len(orders)), key=lambda n: orders[n]["posting"].decision_id)
-    payload = msgspec.json.encode({"locks": locks, "orders": [orders[n] for n in ranked]}).decode()
+    payload = msgspec.json.encode({"locks": locks, "orders": [orders[n] for n in ranked]})
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT billing_post_all(%s)::text", [payload])
-            answers = dict(zip(ranked, msgspec.json.decode(cursor.fetchone()[0]), strict=True))
+        answers = dict(zip(ranked, msgspec.json.decode(database.call("billing_post_all", payload)), strict=True))
     except (DataError, IntegrityError):
         if len(orders) == 1:
             raise

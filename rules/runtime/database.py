@@ -14,6 +14,8 @@ from typing import Any
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.backends.signals import connection_created
+from psycopg import errors
+from psycopg.pq import DiagnosticField
 
 from rules.errors import Unavailable
 
@@ -72,6 +74,22 @@ def required() -> Iterator[None]:
         if not connection.in_atomic_block:
             connection.close()
         raise unavailable() from error
+
+
+def call(function: str, argument: bytes) -> bytes:
+    """The answer of a PostgreSQL function, as text. Straight through libpq: a cursor would slow every settlement."""
+    if not connection.get_autocommit():
+        # psycopg begins a transaction only with its first statement, so there it must not be gone around.
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {function}(%s)::text", [argument.decode()])
+            return cursor.fetchone()[0].encode()
+    with connection.wrap_database_errors:
+        result = connection.connection.pgconn.exec_params(f"SELECT {function}($1)".encode(), [argument])
+        if result.error_message:
+            # A server that has gone gives no code.
+            code = result.error_field(DiagnosticField.SQLSTATE) or b"connection_failure"
+            raise errors.lookup(code.decode())(result.error_message.decode(errors="replace"))
+        return result.get_value(0, 0)
 
 
 def hang_up() -> None:
