@@ -22,7 +22,7 @@ services:
     command: [serve, --host, 0.0.0.0, --workers, "${WEB_WORKERS:-2}"]
     # Loopback only: a TLS proxy goes in front (nginx.conf).
     ports: ["127.0.0.1:8000:8000"]
-    # Longer than the minute that open streams get to finish.
+    # ROUTINGPLANE_DRAIN_SECONDS, and 15 more.
     stop_grace_period: 75s
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]

@@ -1,9 +1,13 @@
 """One process serves it all: the API and the gateway on the event loop and a fixed pool, the admin in a pool apart."""
 
+import asyncio
 import os
 import signal
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import django
 from django.conf import settings
@@ -35,10 +39,31 @@ async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send)
 
 async def _lifespan(receive: wire.Receive, send: wire.Send) -> None:
     await receive()
+    stopping = _hear_stop_signals()
     await send({"type": "lifespan.startup.complete"})
-    await receive()
+    # Granian speaks again only once every connection has closed, and kills the process if one never does.
+    closed = asyncio.ensure_future(receive())
+    closed.add_done_callback(lambda _: stopping.set())
+    await stopping.wait()
+    await asyncio.wait([closed], timeout=settings.DRAIN_SECONDS)
     await gateway.shut_down()
+    await closed
     await send({"type": "lifespan.shutdown.complete"})
+
+
+def _hear_stop_signals() -> asyncio.Event:
+    """Beside the server's own handlers, not in their place."""
+    heard, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def hear(servers: Callable[..., Any], *arguments: Any) -> None:
+        loop.call_soon_threadsafe(heard.set)
+        servers(*arguments)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        if callable(servers := signal.getsignal(number)):
+            signal.signal(number, partial(hear, servers))
+            signal.siginterrupt(number, False)
+    return heard
 
 
 def _warm_up() -> None:

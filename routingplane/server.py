@@ -13,7 +13,10 @@ from django.db import connections
 from routingplane.sockets import allow_many_sockets
 from rules import publish, snapshot
 
-DRAIN_SECONDS = 60
+# For the gateway to end and book the calls that outlast the drain.
+_GRACE_SECONDS = 12
+# Granian waits half an hour at most.
+MAX_DRAIN_SECONDS = 1500
 
 
 def check_port(host: str, port: int) -> None:
@@ -37,6 +40,8 @@ def _share_metrics(host: str, port: int) -> None:
 
 def serve(host: str, port: int, workers: int) -> NoReturn:
     """Becomes Granian, so that the supervising process does not keep a copy of Django in memory."""
+    if not 0 <= settings.DRAIN_SECONDS <= MAX_DRAIN_SECONDS:
+        raise CommandError(f"ROUTINGPLANE_DRAIN_SECONDS must be between 0 and {MAX_DRAIN_SECONDS:,}.")
     host = "127.0.0.1" if host == "localhost" else host
     check_port(host, port)
     _share_metrics(host, port)
@@ -54,7 +59,7 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
         "backlog": 4096,
         "backpressure": 4096,
         "log-level": "warning",
-        "workers-kill-timeout": DRAIN_SECONDS,
+        "workers-kill-timeout": settings.DRAIN_SECONDS + _GRACE_SECONDS,
     }
     arguments = [f"--{name}={value}" for name, value in options.items()]
     flags = ["--no-ws", "--respawn-failed-workers"]

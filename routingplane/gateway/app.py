@@ -127,7 +127,9 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 async def shut_down() -> None:
-    """The server has closed its connections by now, but their calls may still be being settled."""
+    """End the calls that are still open, and wait for them to be settled."""
+    for exchange in _open:
+        exchange.cut_off()
     with suppress(TimeoutError):
         async with asyncio.timeout(_LAST_SETTLEMENTS_SECONDS):
             while _open:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from routingplane.wire import Gone, Receive, Scope, Send, linger, read_body
+from rules.errors import Unavailable
 
 Header = tuple[bytes, bytes]
 
@@ -20,6 +21,7 @@ _EVENTS = (
 
 class Exchange:
     __slots__ = (
+        "_cut_off",
         "_deadline",
         "_read",
         "_receive",
@@ -35,7 +37,7 @@ class Exchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.reply_headers: dict[bytes, bytes] = {}
-        self.started = self.gone = self._read = False
+        self.started = self.gone = self._read = self._cut_off = False
         self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Task[None] | None = None
         self._deadline: asyncio.Timeout | None = None
@@ -47,26 +49,34 @@ class Exchange:
 
     @asynccontextmanager
     async def patience(self, seconds: float) -> AsyncIterator[None]:
-        """Raises TimeoutError after `seconds`, and Gone as soon as the client leaves.
+        """Raises TimeoutError after `seconds`, Gone as soon as the client leaves, and Unavailable on `cut_off`.
 
-        A hang-up interrupts nothing outside such a block, so it never cuts into a hold or a settlement.
+        Those interrupt nothing outside such a block, so they never cut into a hold or a settlement.
         """
-        if self.gone:
-            raise Gone
+        self.check_wanted()
         self._watcher = self._watcher or asyncio.create_task(self._watch())
         try:
             async with asyncio.timeout(seconds) as self._deadline:
                 yield
         except TimeoutError:
-            if self.gone:
-                raise Gone from None
+            self.check_wanted()
             raise
         finally:
             self._deadline = None
 
+    def check_wanted(self) -> None:
+        if self.gone:
+            raise Gone
+        if self._cut_off:
+            raise Unavailable("The server is stopping, and could not wait for this call. Try again.", retry_after=1)
+
+    def cut_off(self) -> None:
+        self.extend(0)
+        self._cut_off = True
+
     def extend(self, seconds: float) -> None:
         """Start the clock of the enclosing `patience` afresh."""
-        if self._deadline and not self.gone and not self._deadline.expired():
+        if self._deadline and not (self.gone or self._cut_off or self._deadline.expired()):
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
     async def _watch(self) -> None:

@@ -131,8 +131,7 @@ class Run:
             cause = STATES[state] if provider.base_url else "The provider has no base URL"
             self._calls.append(Call(choice.item, "error", note=cause))
             return Failure("not_configured")
-        if self._exchange.gone:
-            raise Gone
+        self._exchange.check_wanted()
         target, chat = probing.Target(choice, provider, secret), self._chat
         self.reply = Reply("auto" if self._hidden else None, secret, chat.wants_usage)
         if on_probation := self._admitted.service.ailing.get(choice.item) and choice.item not in _probing:
