@@ -12,7 +12,7 @@ from hashlib import blake2b
 from typing import Any
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import InterfaceError, InternalError, OperationalError, connection, connections, transaction
 from django.db.backends.signals import connection_created
 from psycopg import errors
 from psycopg.pq import DiagnosticField
@@ -20,7 +20,8 @@ from psycopg.pq import DiagnosticField
 from rules.errors import Unavailable
 
 log = logging.getLogger(__name__)
-OUTAGE = (OperationalError, InterfaceError)
+# InternalError is how PostgreSQL says that it is read-only, or that it has ended a silent transaction.
+OUTAGE = (OperationalError, InterfaceError, InternalError)
 # A process that freezes, or whose host vanishes, must not keep its locks, nor the others wait for them without end.
 _SESSION = """
     SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '60s';
@@ -30,7 +31,8 @@ _SESSION = """
 _down = False
 _recoveries = 0
 _thread = threading.local()
-_sockets: "weakref.WeakSet[Any]" = weakref.WeakSet()
+# Django's objects, not psycopg's: Django queries on a new connection before it tells anyone of it.
+_links: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def is_postgres() -> bool:
@@ -44,7 +46,7 @@ def is_down() -> bool:
 def mark(*, down: bool) -> None:
     global _down, _recoveries
     if down != _down:
-        log.warning("The database cannot be reached" if down else "The database is back")
+        log.warning("The database cannot be reached, or is read-only" if down else "The database is back")
         _recoveries += not down
         _down = down
 
@@ -53,9 +55,21 @@ def unavailable() -> Unavailable:
     return Unavailable("The database cannot be reached. Try again shortly.", retry_after=1)
 
 
+def check_writable() -> None:
+    """A demoted primary, or a hosted server whose disk is full, still answers reads."""
+    if is_postgres():
+        with connection.cursor() as cursor:
+            cursor.execute("SHOW transaction_read_only")
+            if cursor.fetchone()[0] == "on":
+                raise OperationalError("The database is read-only.")
+
+
 def drop_stale_connection() -> None:
     """A connection from before an outage is dead, though it does not know that until it is used."""
-    if getattr(_thread, "recoveries", 0) != _recoveries:
+    if not hasattr(_thread, "recoveries"):
+        _thread.recoveries = 0
+        _links.add(connections["default"])
+    if _thread.recoveries != _recoveries:
         _thread.recoveries = _recoveries
         if not connection.in_atomic_block:
             connection.close()
@@ -94,14 +108,14 @@ def call(function: str, argument: bytes) -> bytes:
 
 def hang_up() -> None:
     """Wake every thread that is waiting on a frozen server, which no timeout of the server's own would do."""
-    for each in list(_sockets):
-        with suppress(Exception), socket.socket(fileno=os.dup(each.fileno())) as twin:
+    for each in list(_links):
+        with suppress(Exception), socket.socket(fileno=os.dup(each.connection.fileno())) as twin:
             twin.shutdown(socket.SHUT_RDWR)
 
 
 def _set_up(connection: Any, **_: Any) -> None:
     if connection.vendor == "postgresql":
-        _sockets.add(connection.connection)
+        _links.add(connection)
         with connection.wrap_database_errors:
             connection.connection.execute(_SESSION)
 

@@ -17,7 +17,7 @@ from rules.runtime.models import Stamp
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 INTERVAL = 0.25
-FROZEN_AFTER = 3.0
+FROZEN_AFTER_TICKS = 12
 
 _all: list["Watched[Any]"] = []
 _polling = False
@@ -52,9 +52,6 @@ class Watched(Generic[T]):
         assert self._value is not None
         return self._value
 
-    def assume(self, value: T) -> None:
-        self._value, self.token = value, None
-
 
 def touch(topic: str, **value: Any) -> None:
     """Call in the transaction that changes the topic. It shows here on commit, and elsewhere within a second."""
@@ -88,11 +85,13 @@ def start_polling() -> None:
 class _Poller:
     def __init__(self) -> None:
         self.ticks_waiting: int | None = None
+        self.ticks_down = 0
 
     def poll(self) -> None:
         self.ticks_waiting = 0
         try:
             tokens = dict(Stamp.objects.values_list("topic", "token"))
+            database.check_writable()
         except database.OUTAGE:
             database.mark(down=True)
             connection.close()
@@ -113,11 +112,18 @@ class _Poller:
                 log.exception("Polling for changes failed")
 
     def guard(self) -> None:
-        # Ticks are counted, not seconds, so that a pause of this process is not taken for one of the database.
         while True:
             time.sleep(INTERVAL)
-            if (ticks := self.ticks_waiting) is not None:
-                self.ticks_waiting = ticks + 1 if self.ticks_waiting is not None else None
-                if ticks * INTERVAL >= FROZEN_AFTER:
-                    database.mark(down=True)
-                    database.hang_up()
+            self.tick()
+
+    def tick(self) -> None:
+        # Ticks are counted, not seconds, so that a pause of this process is not taken for one of the database.
+        self.ticks_down = self.ticks_down + 1 if database.is_down() else 0
+        if self.ticks_down == FROZEN_AFTER_TICKS:
+            # A pooler may refuse the poll at once, and still keep an earlier request waiting for its server.
+            database.hang_up()
+        if (ticks := self.ticks_waiting) is not None:
+            self.ticks_waiting = ticks + 1 if self.ticks_waiting is not None else None
+            if ticks >= FROZEN_AFTER_TICKS:
+                database.mark(down=True)
+                database.hang_up()

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 HOLDS_A_BUDGET = """
     SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -72,6 +73,11 @@ def _drop_connections(part, deployment):
     part.sql(DROP_CONNECTIONS)
 
 
+def _set_read_only(part, value):
+    part.sql(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+    part.sql("SELECT pg_reload_conf()")
+
+
 FAULTS = [
     Fault("kill-web", "web", _kill, _start, short=True),
     Fault("freeze-web", "web", _freeze_at_the_worst_moment, _thaw),
@@ -87,5 +93,6 @@ FAULTS = [
     Fault("kill-postgres", "postgres", _kill, _start, short=True),
     Fault("freeze-postgres", "postgres", _freeze, _thaw),
     Fault("restart-postgres", "postgres", _stop, _start),
+    Fault("read-only", "postgres", lambda part, _: _set_read_only(part, "on"), partial(_set_read_only, value="off")),
     Fault("drop-connections", "postgres", _drop_connections, outage=False),
 ]
