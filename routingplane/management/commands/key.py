@@ -8,6 +8,7 @@ from django.utils import timezone
 from billing.models import Project
 from routingplane.access import keys
 from routingplane.access.models import ROLES, ApiKey
+from rules.engine.vocabulary import MAX_COUNT
 
 
 class Command(BaseCommand):
@@ -33,7 +34,9 @@ class Command(BaseCommand):
             raise CommandError(f'No project has the id "{project}".')
         if days is not None and not 1 <= days <= 36_500:
             raise CommandError("--days must be between 1 and 36,500.")
-        key = ApiKey(name=name, role=role, project_id=project, rate_limit=options["rate_limit"], created_by="command")
+        if (limit := options["rate_limit"]) is not None and not 1 <= limit <= MAX_COUNT:
+            raise CommandError(f"--rate-limit must be between 1 and {MAX_COUNT:,}. Leave it out for no limit.")
+        key = ApiKey(name=name, role=role, project_id=project, rate_limit=limit, created_by="command")
         key.expires_at = timezone.now() + timedelta(days) if days else None
         try:
             key.full_clean(exclude=["prefix", "digest"])
@@ -46,7 +49,8 @@ class Command(BaseCommand):
         for key in ApiKey.objects.order_by("id"):
             expired = key.expires_at and key.expires_at <= timezone.now()
             state = "revoked" if key.revoked_at else "expired" if expired else "active"
-            self.stdout.write("\t".join([key.prefix, key.role, key.project_id or "-", state, key.name]))
+            limit = f"{key.rate_limit}/min" if key.rate_limit else "-"
+            self.stdout.write("\t".join([key.prefix, key.role, key.project_id or "-", limit, state, key.name]))
 
     def revoke(self, key: str, **options: Any) -> None:
         active = ApiKey.objects.filter(revoked_at=None)

@@ -45,12 +45,19 @@ def test_a_key_over_its_rate_limit_is_told_when_to_come_back():
     [
         (["--role", "operator", "--project", "ours"], "cannot be bound"),
         (["--role", "service", "--project", "nowhere"], "nowhere"),
+        (["--role", "service", "--rate-limit", "0"], "Leave it out for no limit"),
     ],
 )
 def test_a_key_that_makes_no_sense_is_not_made(arguments, cause):
     with pytest.raises(CommandError, match=cause):
         call_command("key", "create", "odd", *arguments)
     assert not ApiKey.objects.filter(name="odd").exists()
+
+
+def test_the_list_of_keys_shows_a_rate_limit(capsys):
+    call_command("key", "create", "slow", "--role", "service", "--rate-limit", "90")
+    call_command("key", "list")
+    assert capsys.readouterr().out.splitlines()[-1].split("\t")[1:] == ["service", "-", "90/min", "active", "slow"]
 
 
 def test_a_bound_key_routes_in_its_own_project_alone():
