@@ -1,5 +1,7 @@
 """Gets a database ready for a command."""
 
+import logging
+
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import connection
@@ -10,6 +12,8 @@ from routingplane.access.roles import create_groups
 from rules import publish
 from rules.engine.vocabulary import DEFAULT_PROJECT
 from rules.runtime import database
+
+log = logging.getLogger(__name__)
 
 
 def _pending() -> tuple[bool, bool]:
@@ -23,8 +27,22 @@ def _write_ahead() -> None:
         connection.cursor().execute("PRAGMA journal_mode=WAL")
 
 
+def _check_encoding() -> None:
+    if not database.is_postgres():
+        return
+    connection.ensure_connection()
+    encoding = connection.connection.info.parameter_status("server_encoding")
+    complaint = f"The database's encoding is {encoding}. Create it with `createdb -E UTF8 -T template0`."
+    # What `initdb` makes where no locale is set. It keeps any text, but not every JSON value.
+    if encoding == "SQL_ASCII":
+        log.warning(complaint)
+    elif encoding != "UTF8":
+        raise CommandError(complaint)
+
+
 def prepare() -> None:
     """An embedded or empty database is migrated. A shared one that is in use is upgraded only when a person says."""
+    _check_encoding()
     with database.alone("migrate", wait=True):
         pending, new = _pending()
         if not pending:

@@ -93,6 +93,10 @@ def test_one_command_moves_an_embedded_installation_to_postgresql():
         old.webs[0].stop()
         assert "Set DATABASE_URL" in old.run("move_to_postgres", check=False).stderr
 
+        postgres.sql("CREATE DATABASE western ENCODING LATIN1 TEMPLATE template0")
+        western = {"DATABASE_URL": postgres.url.removesuffix("postgres") + "western"}
+        assert "encoding is LATIN1" in old.run("move_to_postgres", env=western, check=False).stderr
+
         assert "Copied" in old.run("move_to_postgres", env=target).stdout
 
         assert "already in use" in old.run("move_to_postgres", env=target, check=False).stderr
