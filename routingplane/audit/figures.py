@@ -45,9 +45,3 @@ def total(parts: Any) -> Sums:
 
 def rule_hits(scope: Scope) -> Counter[str]:
     return Counter({rule: sums.requests for rule, sums in sums_by("rule", scope, "rule", only=("requests",)).items()})
-
-
-def strategy_counts(scope: Scope) -> Counter[tuple[str, str]]:
-    """Decisions by scene and strategy. The strategy is blank where nothing fitted."""
-    found = sums_by("strategy", scope, "scene", "strategy", only=("requests",))
-    return Counter({key: sums.requests for key, sums in found.items()})

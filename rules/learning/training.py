@@ -15,7 +15,9 @@ Trained = tuple[dict[str, Any], Report]
 
 def require_extra() -> None:
     if find_spec("sklearn") is None:
-        raise Unavailable("Training needs scikit-learn. Install it with: pip install 'routingplane[learn]'")
+        raise Unavailable(
+            "Training needs scikit-learn. Install routingplane with its extra, as in: pip install '.[learn]'"
+        )
 
 
 def reduce(examples: Iterable[Example]) -> list[Reduced]:

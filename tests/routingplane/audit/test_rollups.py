@@ -179,7 +179,7 @@ def test_a_percent_rule_knows_who_was_outside_its_share(set_policy):
     assert 0 < inside < 20
     assert (rolled_up(view="rule").requests, rolled_up(view="outside").requests) == (inside, 20 - inside)
     assert figures.rule_hits(EVER) == {"canary": inside}
-    assert figures.strategy_counts(EVER)["chat", "rule_based"] == inside
+    assert figures.sums_by("strategy", EVER, "scene", "strategy")["chat", "rule_based"].requests == inside
 
 
 def test_a_batch_costs_the_same_queries_whatever_its_size(django_assert_max_num_queries):
