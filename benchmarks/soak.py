@@ -12,7 +12,7 @@ USERS_A_BURST = 5000
 
 
 def soak(stage: Stage) -> Iterator[Result]:
-    """Memory over a million routes and gateway calls, from users who keep changing. It takes a quarter of an hour."""
+    """Memory over a million routes and gateway calls, from users who keep changing. It takes about half an hour."""
     web, sent, readings = stage.deployment.webs[0], 0, []
     while sent < stage.requests:
         users = [f"visitor-{sent + number}" for number in range(USERS_A_BURST)]
