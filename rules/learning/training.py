@@ -16,7 +16,7 @@ Trained = tuple[dict[str, Any], Report]
 def require_extra() -> None:
     if find_spec("sklearn") is None:
         raise Unavailable(
-            "Training needs scikit-learn. Install routingplane with its extra, as in: pip install '.[learn]'"
+            "Training needs scikit-learn, from the extra routingplane[learn]. In a clone: pip install '.[learn]'"
         )
 
 
