@@ -10,7 +10,7 @@ from aiohttp import web
 from benchmarks.policies import policy
 from benchmarks.report import Result
 from benchmarks.stage import CHAT, Stage, chats
-from routingplane.sockets import allow_many_sockets
+from routingplane.server.sockets import allow_many_sockets
 from tests.support.deployment import Deployment
 from tests.support.processes import eventually
 

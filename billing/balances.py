@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 from billing.models import Balance, Crossing, Entry
 from billing.periods import Span
 from billing.projects import Limit
-from rules.runtime import database
+from routingplane.core import database
 
 KEPT_AFTER_ITS_END = timedelta(days=40)
 

@@ -12,10 +12,10 @@ from django.db.models import Q
 
 from billing.ledger import MAX_LINE
 from billing.models import Entry, Project
+from routingplane.core.errors import Invalid
 from rules import snapshot
 from rules.engine.document import Rates, to_plain
 from rules.engine.pricing import Exact, Tariff, Tokens, rounded, rounded_up_to_whole
-from rules.errors import Invalid
 
 BATCH = 500
 _CALLS = ("attempt", "charge", "expiry")

@@ -15,9 +15,9 @@ from billing.balances import open_balance
 from billing.models import Balance, Budget, Entry, Ticket
 from billing.periods import Span
 from billing.projects import Limit
-from rules.errors import Invalid
-from rules.runtime import database
-from rules.runtime.batching import Batched
+from routingplane.core import database
+from routingplane.core.batching import Batched
+from routingplane.core.errors import Invalid
 
 # Balances are 64-bit, and have to hold the sum of many entries.
 MAX_LINE = 10**16

@@ -6,8 +6,8 @@ from base64 import b64encode
 from django.db import models
 from django.db.models import Q
 
+from routingplane.core.fields import choices
 from rules.engine.vocabulary import MAX_ID
-from rules.runtime.fields import choices
 
 PERIODS = ("total", "day", "week", "month")
 

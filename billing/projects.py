@@ -12,11 +12,11 @@ from msgspec import Meta
 
 from billing.models import Budget, CapChange, Project, new_webhook_secret
 from billing.periods import Span, span_at
+from routingplane.core.caches import Watched, touch
+from routingplane.core.errors import Invalid, NotFound
 from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
-from rules.errors import Invalid, NotFound
-from rules.runtime.watch import Watched, touch
 
 TOPIC = "projects"
 zones = cache(available_timezones)

@@ -1,12 +1,13 @@
 from django.utils import timezone
 
-from billing import balances, thresholds, webhooks
-from rules.runtime.jobs import job
+from billing import balances, thresholds
+from billing.webhooks import retries
+from routingplane.core.jobs import job
 
 
 @job(every=0.25)
 def send_webhooks() -> None:
-    webhooks.send_due(timezone.now())
+    retries.send_due(timezone.now())
 
 
 @job(every=1)
@@ -16,5 +17,5 @@ def announce_thresholds() -> None:
 
 @job(every=3600, slow=True)
 def tidy() -> None:
-    webhooks.prune(timezone.now())
+    retries.prune(timezone.now())
     balances.forget_old(timezone.now())

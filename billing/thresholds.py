@@ -8,12 +8,12 @@ from django.db.models import BigIntegerField, Exists, ExpressionWrapper, F, Oute
 
 from billing import projects
 from billing.balances import open_balances
-from billing.events import announce
 from billing.models import Balance, Crossing
 from billing.periods import Span
 from billing.projects import Limit, Payer
+from billing.webhooks.events import announce
+from routingplane.core import database
 from rules.engine.money import spell
-from rules.runtime import database
 
 PERCENTS = (50, 80, 100)
 # What was spent in a period's last moments is still announced once it has turned.

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from routingplane.core.errors import Invalid
 from rules.engine.pricing import Tokens
 from rules.engine.vocabulary import MAX_COUNT
-from rules.errors import Invalid
 
 
 class _Counts:

@@ -4,7 +4,7 @@ from django.apps import AppConfig, apps
 from django.core import checks
 from django.db.models.signals import post_migrate
 
-from routingplane.production import check_shared_secret
+from routingplane.server.production import check_shared_secret
 
 
 class Routingplane(AppConfig):
@@ -22,7 +22,7 @@ class Routingplane(AppConfig):
 def _furnish(app_config: AppConfig, **_: Any) -> None:
     from django.contrib.auth.management import create_permissions
 
-    from routingplane.install import furnish
+    from routingplane.management.install import furnish
 
     # This receiver runs before the one that would give the last app its permissions.
     create_permissions(app_config, verbosity=0)

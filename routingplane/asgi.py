@@ -15,16 +15,21 @@ from django.conf import settings
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
 django.setup(set_prefix=False)
 
-from routingplane import admin_server, wire  # noqa: E402 - these need Django set up
 from routingplane.api.application import application as api  # noqa: E402
+from routingplane.core import (  # noqa: E402
+    caches,
+    http,
+    jobs,
+    memory,
+)
 from routingplane.gateway import app as gateway  # noqa: E402
 from routingplane.gateway import simulated  # noqa: E402
-from rules.runtime import jobs, memory, watch  # noqa: E402
+from routingplane.server import admin_app  # noqa: E402 - these need Django set up
 
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
 
-async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send) -> None:
+async def application(scope: http.Scope, receive: http.Receive, send: http.Send) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)
     elif (path := scope["path"]) in gateway.ROUTES:
@@ -34,10 +39,10 @@ async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send)
     elif path.startswith("/v1/") or path in _PROBES:
         await api(scope, receive, send)
     else:
-        await admin_server.application(scope, receive, send)
+        await admin_app.application(scope, receive, send)
 
 
-async def _lifespan(receive: wire.Receive, send: wire.Send) -> None:
+async def _lifespan(receive: http.Receive, send: http.Send) -> None:
     await receive()
     stopping = _hear_stop_signals()
     await send({"type": "lifespan.startup.complete"})
@@ -70,7 +75,7 @@ def _warm_up() -> None:
     from django.urls import get_resolver
 
     get_resolver("routingplane.api.urls").url_patterns  # noqa: B018 - imports the views, and what they watch
-    watch.start_polling()
+    caches.start_polling()
     jobs.start_schedule()
     memory.collect_seldom()
 

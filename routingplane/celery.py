@@ -6,7 +6,7 @@ from celery import Celery
 from django.conf import settings
 from django.utils.module_loading import autodiscover_modules
 
-from rules.runtime.jobs import JOBS, Job
+from routingplane.core.jobs import JOBS, Job
 
 autodiscover_modules("tasks")
 

@@ -21,7 +21,7 @@ def main() -> None:
     from django.core.management import CommandError, execute_from_command_line, get_commands
     from django.db import OperationalError
 
-    from rules.errors import Refusal
+    from routingplane.core.errors import Refusal
 
     django.setup()
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
@@ -29,7 +29,7 @@ def main() -> None:
         return
     try:
         if command in get_commands() and command not in _UNPREPARED and not {"-h", "--help"} & set(sys.argv):
-            from routingplane.install import prepare
+            from routingplane.management.install import prepare
 
             prepare()
         execute_from_command_line(["routingplane", *sys.argv[1:]])

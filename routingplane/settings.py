@@ -6,8 +6,8 @@ from typing import Any
 
 import environ
 
-from routingplane import home
-from routingplane.navigation import NAVIGATION
+from routingplane.core import home
+from routingplane.workbench.navigation import NAVIGATION
 
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
@@ -76,7 +76,7 @@ INSTALLED_APPS = [
     "axes",
     "drf_spectacular",
     "drf_spectacular_sidecar",
-    "rules.runtime",
+    "routingplane.core",
     "rules.catalog",
     "rules.learning",
     "rules",
@@ -91,7 +91,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "routingplane.addresses.refuse_nul",
+    "routingplane.server.middleware.refuse_nul",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -143,7 +143,7 @@ AXES_LOCKOUT_TEMPLATE = "access/locked_out.html"
 if HTTPS:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    AXES_CLIENT_IP_CALLABLE = "routingplane.production.client_address"
+    AXES_CLIENT_IP_CALLABLE = "routingplane.server.production.client_address"
     SECURE_HSTS_SECONDS = 365 * 86_400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
@@ -165,7 +165,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None, "deepLinking": True},
-    "POSTPROCESSING_HOOKS": ["routingplane.openapi.add_gateway", "routingplane.api.schema.add_components"],
+    "POSTPROCESSING_HOOKS": ["routingplane.server.openapi.add_gateway", "routingplane.api.schema.add_components"],
 }
 UNFOLD = {
     "DASHBOARD_CALLBACK": "routingplane.workbench.dashboard.home.fill",
@@ -181,7 +181,7 @@ _log_format = env.str("LOG_FORMAT", "").lower() or ("text" if os.isatty(2) else 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "routingplane.logs.Json"}, "text": {"()": "routingplane.logs.Text"}},
+    "formatters": {"json": {"()": "routingplane.core.logs.Json"}, "text": {"()": "routingplane.core.logs.Text"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -3,9 +3,9 @@
 from django.db import models
 from django.db.models import Q
 
+from routingplane.core.fields import choices
 from rules.catalog.models import Item
 from rules.engine.vocabulary import EFFORTS, MAX_ID, ROUTED_SCENES, SCENES, SUMMARIES, TIERS
-from rules.runtime.fields import choices
 
 
 class Rule(models.Model):

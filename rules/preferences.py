@@ -5,15 +5,15 @@ from contextlib import suppress
 import msgspec
 from django.db import transaction
 
+from routingplane.core import database
+from routingplane.core.caches import Watched, touch
+from routingplane.core.errors import Unavailable
 from rules import snapshot
 from rules.engine.document import by_tier
 from rules.engine.request import Preferences
 from rules.engine.resolve import Names
 from rules.engine.vocabulary import Id, Scene, Tier
-from rules.errors import Unavailable
 from rules.models import Preference
-from rules.runtime import database
-from rules.runtime.watch import Watched, touch
 
 TOPIC = "preferences"
 _REMEMBERED = 50_000

@@ -11,19 +11,19 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from routingplane.core import database
+from routingplane.core.caches import touch
+from routingplane.core.errors import Conflict, Invalid, NotFound, Stale
+from routingplane.core.jobs import defer
 from rules import draft, snapshot
 from rules.catalog import health, service
-from rules.diff import diff, diff_summary, printable
 from rules.engine.document import Document
 from rules.engine.environment import VARIABLES
 from rules.engine.policy import Policy
 from rules.engine.vocabulary import MAX_COUNT, MAX_ID
-from rules.errors import Conflict, Invalid, NotFound, Stale
 from rules.models import Review, Version
-from rules.runtime import database
-from rules.runtime.jobs import defer
-from rules.runtime.watch import touch
-from rules.words import series
+from rules.review.describe import series
+from rules.review.diff import diff, diff_summary, printable
 
 SYSTEM = "system"
 MAX_NOTE = 1000

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 from django.core.cache import caches
 
+from routingplane.core import database, redis
+from routingplane.core.caches import Watched
+from routingplane.core.jobs import job
 from rules.engine.document import Document
 from rules.engine.policy import Policy
 from rules.learning import registry
 from rules.models import Version
-from rules.runtime import database, redis
-from rules.runtime.jobs import job
-from rules.runtime.watch import Watched
 
 TOPIC = "policy"
 SHARED_KEY = "policy"

@@ -1,5 +1,5 @@
+from routingplane.core.jobs import job
 from rules import publish, snapshot
-from rules.runtime.jobs import job
 
 
 @job(every=180, slow=True)

@@ -9,9 +9,9 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
+from routingplane.core.errors import Unavailable
 from rules import snapshot
 from rules.admin.base import ListAdmin, address, badge
-from rules.errors import Unavailable
 from trials import counter
 from trials.models import Trial
 

@@ -10,8 +10,8 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
-from rules.errors import Unavailable
-from rules.runtime import database, redis
+from routingplane.core import database, redis
+from routingplane.core.errors import Unavailable
 from trials.models import Trial
 
 KEPT_SECONDS = 30 * 86_400

@@ -1,1 +1,5 @@
-from billing.admin import books, budgets, projects  # noqa: F401 - each registers its pages
+from billing.admin import (
+    budgets,  # noqa: F401 - each registers its pages
+    ledger,  # noqa: F401 - each registers its pages
+    projects,  # noqa: F401 - each registers its pages
+)

@@ -11,8 +11,8 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from billing import projects
-from billing.admin.books import ProjectFilter
 from billing.admin.gauges import gauge
+from billing.admin.ledger import ProjectFilter
 from billing.models import Budget, CapChange
 from billing.periods import span_at
 from billing.templatetags.amounts import usd

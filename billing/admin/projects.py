@@ -15,10 +15,10 @@ from django.views.decorators.http import require_POST
 from billing import projects
 from billing.admin.gauges import gauge
 from billing.models import Project
+from routingplane.core.pages import page
 from rules.admin.base import RowAdmin, address, badge, titled
 from rules.admin.fields import Optional, Values, tick
 from rules.admin.forms import RowForm, Section, convert
-from rules.runtime.pages import page
 
 
 class ProjectForm(RowForm):

@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from routingplane.access import rates
 from routingplane.access.models import ApiKey
-from rules.errors import Forbidden, Unauthenticated
-from rules.runtime.watch import Watched, touch
+from routingplane.core.caches import Watched, touch
+from routingplane.core.errors import Forbidden, Unauthenticated
 
 TOPIC = "keys"
 

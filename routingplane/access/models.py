@@ -2,8 +2,8 @@ from django.db import models
 from django.db.models import Q
 
 from billing.models import Project
+from routingplane.core.fields import choices
 from rules.engine.vocabulary import MAX_ID
-from rules.runtime.fields import choices
 
 ROLES = ("service", "operator", "analyst")
 

@@ -4,8 +4,8 @@ import math
 import threading
 import time
 
-from rules.errors import TooMany
-from rules.runtime import redis
+from routingplane.core import redis
+from routingplane.core.errors import TooMany
 
 WINDOW = 60
 _shared = redis.Script(

@@ -7,13 +7,13 @@ from typing import Any
 from django.core.handlers.exception import convert_exception_to_response
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 
-from routingplane import pool, wire
-from rules.errors import TooLarge
+from routingplane.core import http, threads
+from routingplane.core.errors import TooLarge
 
-BODY_LIMIT = 8 * wire.MIB
-POLICY_LIMIT = 16 * wire.MIB
+BODY_LIMIT = 8 * http.MIB
+POLICY_LIMIT = 16 * http.MIB
 _HOT = ("/v1/route", "/v1/ping")
-_BRIEF = wire.MIB
+_BRIEF = http.MIB
 _BARE = {b"content-type": "CONTENT_TYPE"}
 
 
@@ -34,7 +34,7 @@ class _Handler(WSGIHandler):
 _handler = _Handler()
 
 
-def _answer(scope: wire.Scope, body: bytes) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
+def _answer(scope: http.Scope, body: bytes) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
     environ = {
         _BARE.get(name) or "HTTP_" + name.decode("latin-1").upper().replace("-", "_"): value.decode("latin-1")
         for name, value in scope["headers"]
@@ -57,13 +57,13 @@ def _answer(scope: wire.Scope, body: bytes) -> tuple[int, list[tuple[bytes, byte
     return response.status_code, headers, response.content  # type: ignore[attr-defined]
 
 
-async def application(scope: wire.Scope, receive: wire.Receive, send: wire.Send) -> None:
+async def application(scope: http.Scope, receive: http.Receive, send: http.Send) -> None:
     try:
-        body = await wire.read_body(scope, receive, POLICY_LIMIT if scope["path"] == "/v1/policy" else BODY_LIMIT)
+        body = await http.read_body(scope, receive, POLICY_LIMIT if scope["path"] == "/v1/policy" else BODY_LIMIT)
     except TooLarge as refusal:
-        await wire.refuse_unread(receive, send, refusal)
-    except wire.Gone:
+        await http.refuse_unread(receive, send, refusal)
+    except http.Gone:
         pass
     else:
         brief = len(body) < _BRIEF and (scope["path"] in _HOT or scope["path"].endswith("/usage"))
-        await wire.respond(send, *await (pool.run_batched if brief else pool.run)(_answer, scope, body))
+        await http.respond(send, *await (threads.run_batched if brief else threads.run)(_answer, scope, body))

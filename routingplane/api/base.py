@@ -12,9 +12,9 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from routingplane.access.keys import Caller, authenticate
+from routingplane.core import database
+from routingplane.core.errors import Invalid, NotFound, Refusal, invalid_from
 from rules.engine.vocabulary import MAX_ID
-from rules.errors import Invalid, NotFound, Refusal, invalid_from
-from rules.runtime import database
 
 T = TypeVar("T")
 _encode = msgspec.json.Encoder().encode

@@ -9,17 +9,17 @@ from msgspec import Meta
 from rest_framework.request import Request
 
 from routingplane.api.base import Endpoint, Stored, answer, body_of, check_id, query_of
-from routingplane.api.paging import Page, PageQuery, page_of
+from routingplane.api.pagination import Page, PageQuery, page_of
 from routingplane.api.schema import documented
 from routingplane.audit import store
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode, id_at
+from routingplane.core import database
+from routingplane.core.errors import Conflict, Invalid, Unavailable
 from routingplane.pipeline import answers, escalating, holds, settling
 from routingplane.pipeline.answers import Decision, Status
 from routingplane.pipeline.routing import RouteRequest, route
 from rules.engine.vocabulary import Id, Label
-from rules.errors import Conflict, Invalid, Unavailable
-from rules.runtime import database
 
 _TAG = "decisions"
 _DECIDED = {200: Decision, 202: Decision, 422: Decision}

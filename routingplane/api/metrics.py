@@ -10,7 +10,7 @@ from rest_framework.request import Request
 
 from routingplane.api.base import Endpoint
 from routingplane.audit import gauges, metrics
-from rules.errors import Forbidden
+from routingplane.core.errors import Forbidden
 
 
 @extend_schema(exclude=True)

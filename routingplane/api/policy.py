@@ -9,10 +9,10 @@ from rest_framework.request import Request
 
 from routingplane.api.base import Endpoint, Stored, answer
 from routingplane.api.schema import documented
+from routingplane.core.errors import Forbidden, Stale
 from rules import publish, snapshot
 from rules.engine.document import Document, OnlyFor
-from rules.errors import Forbidden, Stale
-from rules.files import read_policy
+from rules.files.policy_file import read_policy
 
 
 class Published(msgspec.Struct):

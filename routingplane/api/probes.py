@@ -12,8 +12,8 @@ from rest_framework.views import APIView
 
 from routingplane.api.base import Endpoint, answer
 from routingplane.api.schema import documented
+from routingplane.core import database, redis
 from rules import snapshot
-from rules.runtime import database, redis
 
 
 class Alive(msgspec.Struct):

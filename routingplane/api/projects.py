@@ -10,11 +10,11 @@ from rest_framework.request import Request
 from billing import balances, models, projects
 from billing.projects import BudgetTerms, ProjectTerms
 from routingplane.api.base import Stored, answer, body_of, query_of
-from routingplane.api.paging import Page, PageQuery, page_of
+from routingplane.api.pagination import Page, PageQuery, page_of
 from routingplane.api.schema import documented
+from routingplane.core.errors import NotFound
 from rules.engine.money import spell
 from rules.engine.vocabulary import Id
-from rules.errors import NotFound
 
 _TAG = "projects"
 

@@ -9,12 +9,12 @@ from rest_framework.request import Request
 from billing import projects
 from routingplane.api.base import Endpoint, Stored, answer, body_of, query_of
 from routingplane.api.schema import documented
+from routingplane.core.errors import Forbidden, Invalid
 from routingplane.pipeline.facts import note_moment, with_required_tags
 from rules import preferences, snapshot
 from rules.engine import request as engine
 from rules.engine.decide import scene_default
 from rules.engine.vocabulary import DEFAULT_PROJECT, SCENES, Id
-from rules.errors import Forbidden, Invalid
 from rules.preferences import Choices
 
 _TAG = "users"

@@ -8,7 +8,7 @@ import msgspec
 from django.db import connection
 from django.db.models import Model
 
-from rules.runtime import database
+from routingplane.core import database
 
 _POSTGRES_TYPES = {
     "BooleanField": "bool",

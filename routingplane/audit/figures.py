@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Sum
 
+from routingplane.audit.aggregate import Sums
 from routingplane.audit.models import Rollup
 from routingplane.audit.retention import midnight
-from routingplane.audit.tally import Sums
 
 
 class Scope(NamedTuple):

@@ -15,12 +15,12 @@ from billing.projects import Limit
 from routingplane.audit import rollups, stream
 from routingplane.audit.models import Refused
 from routingplane.audit.record import decode
+from routingplane.core import database, redis
+from routingplane.core.errors import Unavailable
 from rules import snapshot
 from rules.catalog.service import service
 from rules.engine.money import NANO
-from rules.errors import Unavailable
 from rules.models import Version
-from rules.runtime import database, redis
 
 
 def _gauge(name: str, meaning: str, value: float) -> Gauge:

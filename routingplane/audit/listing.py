@@ -12,8 +12,8 @@ from django.db.models import Q, QuerySet
 from routingplane.audit.models import Result
 from routingplane.audit.record import STATUSES, encode
 from routingplane.audit.rows import WITHOUT_RECORD, Row
+from routingplane.core import database
 from rules.engine.vocabulary import CATEGORIES, MAX_COUNT, MAX_ID, SCENES, TIERS
-from rules.runtime import database
 
 STRATEGIES = {
     "rule_based": "Rule",

@@ -2,8 +2,8 @@ from django.db import models
 from django.db.models import Q
 
 from routingplane.audit.record import STATUSES
+from routingplane.core.fields import choices
 from rules.engine.vocabulary import MAX_ID, SCENES
-from rules.runtime.fields import choices
 
 # How the random stand-in for an erased user begins.
 ERASED = "erased-"

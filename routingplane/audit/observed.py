@@ -9,8 +9,8 @@ from django.db.models import Count, Q
 
 from routingplane.audit.models import Result
 from routingplane.audit.record import id_at
-from rules.runtime.models import Stamp
-from rules.runtime.watch import Watched, touch
+from routingplane.core.caches import Watched, touch
+from routingplane.core.models import Stamp
 
 TOPIC = "observed"
 WINDOW = timedelta(hours=24)

@@ -11,11 +11,11 @@ from django.db import transaction
 from msgspec.structs import astuple, replace
 
 from billing.models import Entry, Ticket
+from routingplane.audit.aggregate import HOUR, Cell, Sums, note, tally
 from routingplane.audit.bulk import Insert
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode
 from routingplane.audit.rows import COLUMNS, WITHOUT_RECORD, Row, row
-from routingplane.audit.tally import HOUR, Cell, Sums, note, tally
 from rules import snapshot
 from rules.engine.vocabulary import AUTO
 from trials import counter

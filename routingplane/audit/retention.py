@@ -8,9 +8,9 @@ from django.conf import settings
 from billing.models import Ticket
 from routingplane.audit.models import Refused, Result
 from routingplane.audit.record import decode
-from rules.runtime import database
-from rules.runtime.models import Stamp
-from rules.runtime.watch import touch
+from routingplane.core import database
+from routingplane.core.caches import touch
+from routingplane.core.models import Stamp
 
 TOPIC = "pruned"
 BATCH = 1000

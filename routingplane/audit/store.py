@@ -8,8 +8,8 @@ from django.db import connection
 from routingplane.audit import results, stream
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode, encode
-from rules.errors import NotFound, Unavailable
-from rules.runtime import database, redis
+from routingplane.core import database, redis
+from routingplane.core.errors import NotFound, Unavailable
 
 _ID = re.compile(r"rrt-[0-9a-f]{29}")
 # One statement sees one moment, so a record that is moving from its ticket to its result cannot be missed.

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from rules.runtime import redis
+from routingplane.core import redis
 
 STREAM, INDEX = "routingplane:results", "routingplane:results:index"
 

@@ -1,7 +1,7 @@
 from django.utils import timezone
 
 from routingplane.audit import observed, retention, rollups, writer
-from rules.runtime.jobs import job
+from routingplane.core.jobs import job
 
 TURN_SECONDS = 2
 

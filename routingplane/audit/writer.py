@@ -16,7 +16,7 @@ from billing.models import Ticket
 from routingplane.audit import results, stream
 from routingplane.audit.models import Refused
 from routingplane.audit.record import decode
-from rules.runtime import database, redis
+from routingplane.core import database, redis
 
 log = logging.getLogger(__name__)
 BATCH = 500

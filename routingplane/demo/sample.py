@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from billing import balances, projects
 from billing.projects import BudgetTerms, ProjectTerms
 from routingplane.audit import rollups
+from routingplane.core import caches
 from routingplane.demo.traffic import send_day
 from routingplane.pipeline.routing import RouteRequest, route
 from rules import draft, publish, snapshot
 from rules.catalog.models import Provider
 from rules.engine.document import Document
 from rules.engine.money import NANO, spell
-from rules.files import read_policy
+from rules.files.policy_file import read_policy
 from rules.models import Version
-from rules.runtime import watch
 
 AUTHOR = "demo"
 DAYS = 14
@@ -37,7 +37,7 @@ def install(provider_url: str) -> None:
     document = read_policy(files(__package__).joinpath("policy.yaml").read_bytes(), "policy.yaml")
     document.providers = [replace(each, base_url=provider_url) for each in document.providers]
     Version.objects.update(created_at=first)
-    watch.start_polling()
+    caches.start_polling()
     _add_projects()
     for day in range(DAYS):
         starts = first + timedelta(day)

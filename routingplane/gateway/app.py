@@ -9,9 +9,11 @@ from functools import partial
 import aiohttp
 import msgspec
 
-from routingplane import pool
 from routingplane.access.keys import Caller
-from routingplane.gateway import books, entry, upstream
+from routingplane.core import database, threads
+from routingplane.core.errors import Refusal
+from routingplane.core.http import MIB, Gone, Receive, Scope, Send
+from routingplane.gateway import entry, settlement_queue, upstream
 from routingplane.gateway.chat import MAX_BODY
 from routingplane.gateway.checks import flaw_in
 from routingplane.gateway.events import DONE, event
@@ -22,9 +24,6 @@ from routingplane.gateway.selector import chosen_ids
 from routingplane.gateway.serving import Admitted, Run
 from routingplane.pipeline import answers
 from routingplane.pipeline.escalating import escalate
-from routingplane.wire import MIB, Gone, Receive, Scope, Send
-from rules.errors import Refusal
-from rules.runtime import database
 
 log = logging.getLogger(__name__)
 MAX_ESCALATIONS = 2
@@ -52,10 +51,10 @@ async def _run(exchange: Exchange, admitted: Admitted) -> Run:
 async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
     """The first answer with no flaw; failing that, the last that there is."""
     for _ in range(MAX_ESCALATIONS):
-        if not (flaw := await pool.run(flaw_in, run.reply.outcomes, admitted.chat.fields)):
+        if not (flaw := await threads.run(flaw_in, run.reply.outcomes, admitted.chat.fields)):
             break
         try:
-            routed = await pool.run(partial(escalate, run.record, by_gateway=True))
+            routed = await threads.run(partial(escalate, run.record, by_gateway=True))
             if routed.repeat or routed.record.status != "run":
                 break
             better = await _run(exchange, admitted._replace(routed=routed))
@@ -68,7 +67,7 @@ async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
 
 
 async def _chat(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
-    admitted = await (pool.run_batched if len(data) < MIB else pool.run)(entry.admit_chat, exchange, caller, data)
+    admitted = await (threads.run_batched if len(data) < MIB else threads.run)(entry.admit_chat, exchange, caller, data)
     run = await _run(exchange, admitted)
     if admitted.chat.stream:
         # Only now, so that a client that has seen the end finds the call in the ledger.
@@ -80,7 +79,7 @@ async def _chat(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
 
 
 async def _select(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
-    selection, admitted = await pool.run(entry.admit_selection, exchange, caller, data)
+    selection, admitted = await threads.run(entry.admit_selection, exchange, caller, data)
     selected = Selected([], None)
     if admitted:
         run = await _run(exchange, admitted)
@@ -99,7 +98,7 @@ async def _handle(scope: Scope, exchange: Exchange) -> None:
             raise Final(405, "method_not_allowed", f'Method "{scope["method"]}" not allowed.')
         # A large body is read only for a known caller. For a small one, that is not worth a visit to the pool.
         small = int(exchange.headers.get(b"content-length", MAX_BODY)) <= MIB
-        caller = None if small else await pool.run(entry.identify, exchange)
+        caller = None if small else await threads.run(entry.identify, exchange)
         await ROUTES[scope["path"]](exchange, caller, await exchange.read(MAX_BODY))
     except Refusal as refusal:
         await refuse(exchange, refusal)
@@ -134,6 +133,6 @@ async def shut_down() -> None:
         async with asyncio.timeout(_LAST_SETTLEMENTS_SECONDS):
             while _open:
                 await asyncio.sleep(0.02)
-    await books.close(_LAST_SETTLEMENTS_SECONDS)
+    await settlement_queue.close(_LAST_SETTLEMENTS_SECONDS)
     if _session:
         await _session.close()

@@ -4,7 +4,8 @@ import msgspec
 from django.conf import settings
 
 from routingplane.access.keys import Caller, authenticate
-from routingplane.gateway import books
+from routingplane.core.errors import Invalid
+from routingplane.gateway import settlement_queue
 from routingplane.gateway.chat import Chat, read_chat
 from routingplane.gateway.exchange import Exchange
 from routingplane.gateway.refusals import Final, rejection
@@ -15,7 +16,6 @@ from rules import snapshot
 from rules.catalog.secrets import keyring
 from rules.catalog.service import service
 from rules.engine.vocabulary import CATEGORIES
-from rules.errors import Invalid
 
 SELECTOR_OUTPUT = 4096
 
@@ -43,7 +43,7 @@ def admit_selection(exchange: Exchange, caller: Caller | None, data: bytes) -> t
 
 
 def _admit(exchange: Exchange, caller: Caller, chat: Chat, assumed_output: int) -> Admitted:
-    books.check_room()
+    settlement_queue.check_room()
     request = chat.request
     if request.scene in CATEGORIES:
         raise Invalid(f"The gateway serves language models, not the {request.scene} scene.", "routing.scene")

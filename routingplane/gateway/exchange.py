@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from routingplane.wire import Gone, Receive, Scope, Send, linger, read_body
-from rules.errors import Unavailable
+from routingplane.core.errors import Unavailable
+from routingplane.core.http import Gone, Receive, Scope, Send, linger, read_body
 
 Header = tuple[bytes, bytes]
 

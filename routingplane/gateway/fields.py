@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from rules.errors import Invalid, invalid_from
+from routingplane.core.errors import Invalid, invalid_from
 
 T = TypeVar("T")
 Fields = dict[str, Any]

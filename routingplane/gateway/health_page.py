@@ -13,6 +13,7 @@ from django.utils import timezone
 from django.views.decorators.debug import sensitive_variables
 
 from routingplane.audit.observed import observed
+from routingplane.core.pages import page, render_page
 from routingplane.gateway import probing, upstream
 from routingplane.gateway.failures import Failure
 from rules import snapshot
@@ -22,7 +23,6 @@ from rules.catalog.secrets import STATES, keyring
 from rules.catalog.service import service
 from rules.engine.document import Provider
 from rules.engine.fit import Model
-from rules.runtime.pages import page, render_page
 
 PAGE_SIZE = 100
 _TONES = {

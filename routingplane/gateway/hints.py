@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
+from routingplane.core.errors import Invalid
 from routingplane.gateway.fields import NULL, join, read_fields, read_json
 from rules.engine.request import Request
-from rules.errors import Invalid
 
 _PREFIX = b"x-routing-"
 _LISTS = ("toolsets", "available")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from routingplane import pool
+from routingplane.core import threads
 from routingplane.gateway import upstream
 from routingplane.gateway.chat import read_chat
 from routingplane.gateway.dialects import endpoint_of, spell
@@ -63,7 +63,7 @@ async def report(session: aiohttp.ClientSession, target: Target, failure: Failur
     item = target.choice.item
     if not (evidence := _evidence(failure)):
         return
-    suspect = await pool.run(health.failed, item, evidence, failure.summary, project, failure.retry_after)
+    suspect = await threads.run(health.failed, item, evidence, failure.summary, project, failure.retry_after)
     if suspect and item not in _confirming:
         _confirming[item] = asyncio.create_task(_confirm(session, target))
 
@@ -74,8 +74,8 @@ async def _confirm(session: aiohttp.ClientSession, target: Target) -> None:
         await probe(session, target)
     except Failure as failure:
         if _evidence(failure):
-            await pool.run(health.failed, item, "fault", failure.summary, "", failure.retry_after)
+            await threads.run(health.failed, item, "fault", failure.summary, "", failure.retry_after)
     else:
-        await pool.run(health.succeeded, item)
+        await threads.run(health.succeeded, item)
     finally:
         del _confirming[item]

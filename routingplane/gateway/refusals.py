@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from routingplane.audit.record import Blocked
+from routingplane.core.errors import Refusal, TooMany, Unavailable
 from routingplane.gateway.events import event
 from routingplane.gateway.exchange import Exchange
 from routingplane.gateway.failures import Failure
@@ -13,7 +14,6 @@ from routingplane.gateway.fields import join
 from routingplane.pipeline.routing import Routed
 from rules.catalog.service import service
 from rules.engine.decide import decide
-from rules.errors import Refusal, TooMany, Unavailable
 
 _TYPES = {401: "authentication_error", 402: "insufficient_quota", 403: "permission_error", 429: "rate_limit_error"}
 

@@ -7,12 +7,12 @@ import msgspec
 from msgspec import Raw
 
 from billing.usage import read_usage
+from routingplane.core.errors import Invalid
 from routingplane.gateway.events import COMMENT, DONE, EventReader, event
 from routingplane.gateway.failures import REDACTED, Failure, classify
 from routingplane.gateway.fields import NULL, UNREADABLE, Fields, join, split
 from rules.engine.pricing import Tokens
 from rules.engine.request import estimate_tokens
-from rules.errors import Invalid
 
 # A shorter key is a placeholder such as "ollama", and may well be a word of the answer.
 _SHORTEST_SECRET = 12

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw
 
+from routingplane.core.errors import Invalid
 from routingplane.gateway.chat import Chat, read_chat
 from routingplane.gateway.fields import NULL, UNREADABLE, is_empty, join, read_json
 from rules.engine.vocabulary import Id, Label
-from rules.errors import Invalid
 
 AGENT = "memorySelector"
 MAX_CANDIDATES = 200

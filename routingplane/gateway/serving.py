@@ -7,25 +7,25 @@ from urllib.parse import quote
 import aiohttp
 from django.conf import settings
 
-from routingplane import pool
 from routingplane.audit.record import Blocked, Call
-from routingplane.gateway import books, probing, upstream
+from routingplane.core import threads
+from routingplane.core.errors import Conflict, Refusal, Unavailable
+from routingplane.core.http import Gone
+from routingplane.gateway import probing, settlement_queue, upstream
 from routingplane.gateway.chat import Chat
 from routingplane.gateway.dialects import endpoint_of, spell
 from routingplane.gateway.exchange import Exchange
+from routingplane.gateway.failover import Lineup
 from routingplane.gateway.failures import Failure
-from routingplane.gateway.lineup import Lineup
 from routingplane.gateway.refusals import over_budget, upstream_refusal
 from routingplane.gateway.replies import Reply
 from routingplane.pipeline.holds import top_up
 from routingplane.pipeline.routing import Routed
-from routingplane.wire import Gone
 from rules.catalog.secrets import STATES, Keyring
 from rules.catalog.service import Service
 from rules.engine.decision import Choice
 from rules.engine.fit import Fit
 from rules.engine.pricing import Tokens, rounded
-from rules.errors import Conflict, Refusal, Unavailable
 
 # Items on probation, to which a request of this process is on its way.
 _probing: set[str] = set()
@@ -63,7 +63,7 @@ class Run:
         finally:
             assert self.record.decision.selected
             calls = self._calls or [Call(self.record.decision.selected.item, "error", note="no provider was called")]
-            self.record = await books.book(books.Bill(self.record, calls, self._estimated))
+            self.record = await settlement_queue.book(settlement_queue.Bill(self.record, calls, self._estimated))
 
     def label(self) -> None:
         """Say in the answer's headers which decision this is."""
@@ -118,7 +118,7 @@ class Run:
         if (estimate or 0) <= (record.held or 0) and choice in (decision.selected, *decision.fallbacks):
             return True
         try:
-            self.record, blocked = await pool.run(top_up, record, choice, estimate)
+            self.record, blocked = await threads.run(top_up, record, choice, estimate)
         except (Conflict, Unavailable):
             return False
         self._blocked = blocked or self._blocked

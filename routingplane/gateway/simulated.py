@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
+from routingplane.core.errors import NotFound, Refusal
+from routingplane.core.http import Gone, Receive, Scope, Send
 from routingplane.gateway.chat import MAX_BODY, Chat, read_chat
 from routingplane.gateway.events import DONE, event
 from routingplane.gateway.exchange import Exchange
 from routingplane.gateway.fields import join, read_json
 from routingplane.gateway.selector import INSTRUCTIONS, Selection
-from routingplane.wire import Gone, Receive, Scope, Send
-from rules.errors import NotFound, Refusal
 
 _SECONDS_A_WORD = 0.02
 

@@ -10,11 +10,11 @@ from billing.models import Ticket
 from billing.projects import Payer
 from routingplane.audit import store
 from routingplane.audit.record import Blocked, Record
-from routingplane.pipeline.moves import commit
+from routingplane.core import database
+from routingplane.core.errors import Invalid, TooMany
 from routingplane.pipeline.shrinking import shrunk
+from routingplane.pipeline.transitions import commit
 from rules.engine.money import spell
-from rules.errors import Invalid, TooMany
-from rules.runtime import database
 
 DEFAULT_TTL = 3600
 MAX_PAUSED = 10_000

@@ -8,14 +8,14 @@ from billing.balances import open_balances
 from routingplane.audit import metrics, results, store
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, new_id
+from routingplane.core import database
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_moment, with_required_tags
-from routingplane.pipeline.moves import cannot
 from routingplane.pipeline.routing import Routed, payer_of
+from routingplane.pipeline.transitions import cannot
 from rules import snapshot
 from rules.engine.decide import decide
 from rules.engine.request import Escalation, Facts
-from rules.runtime import database
 
 
 def score(record: Record, value: float) -> None:

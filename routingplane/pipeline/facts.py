@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from billing.balances import standing
 from billing.projects import Payer
 from routingplane.audit.observed import observed
+from routingplane.core import database
 from rules import preferences
 from rules.catalog.service import service
 from rules.engine.difficulty import read_prompt
 from rules.engine.request import Facts, Needs, Request
-from rules.runtime import database
 from rules.snapshot import Snapshot
 
 

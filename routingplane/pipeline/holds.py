@@ -6,17 +6,17 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from billing import projects
-from billing.events import announce
 from billing.ledger import Line
 from billing.models import Ticket
+from billing.webhooks.events import announce
 from routingplane.audit.record import Blocked, Record, decode
+from routingplane.core import database
+from routingplane.core.errors import Conflict
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import blocked_by, hold_line
-from routingplane.pipeline.moves import advanced, cannot, commit, move, passing_over
+from routingplane.pipeline.transitions import advanced, cannot, commit, move, passing_over
 from rules.engine.decision import Choice
 from rules.engine.pricing import Tokens
-from rules.errors import Conflict
-from rules.runtime import database
 
 _BATCH = 200
 TURN_SECONDS = 2

@@ -14,10 +14,10 @@ from billing.balances import ledger_total
 from billing.corrections import Correction, Terms
 from billing.models import Balance, Entry, Repricing
 from routingplane.audit import results, store
-from routingplane.pipeline.moves import advanced
+from routingplane.core import database
+from routingplane.core.errors import Conflict, Invalid, NotFound, Stale
+from routingplane.pipeline.transitions import advanced
 from rules.engine.vocabulary import MAX_ID
-from rules.errors import Conflict, Invalid, NotFound, Stale
-from rules.runtime import database
 
 _MAX_TOTAL = 10**18
 

@@ -7,21 +7,21 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from billing import balances, projects
-from billing.events import announce
 from billing.ledger import MAX_LINE, Overtaken
 from billing.models import Ticket
 from billing.projects import Payer
+from billing.webhooks.events import announce
 from routingplane.audit import store
 from routingplane.audit.record import Record
+from routingplane.core import database
+from routingplane.core.errors import Conflict
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import deadline, hold_line
 from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
-from routingplane.pipeline.moves import advanced, cannot, commit, passing_over
+from routingplane.pipeline.transitions import advanced, cannot, commit, passing_over
 from rules import snapshot
 from rules.catalog.service import service
 from rules.engine.decide import asks_for_auto, decide, reconfirm
-from rules.errors import Conflict
-from rules.runtime import database
 from rules.snapshot import Snapshot
 
 TURN_SECONDS = 1

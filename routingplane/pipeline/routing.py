@@ -12,14 +12,14 @@ from billing.balances import open_balances
 from billing.projects import Payer
 from routingplane.audit import metrics, results, store
 from routingplane.audit.record import Record, new_id
+from routingplane.core import database
+from routingplane.core.errors import Conflict, Invalid, Refusal
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
 from rules import snapshot
 from rules.engine.decide import asks_for_auto, decide
 from rules.engine.request import Facts, Request, estimate_tokens
 from rules.engine.vocabulary import DEFAULT_PROJECT
-from rules.errors import Conflict, Invalid, Refusal
-from rules.runtime import database
 from rules.snapshot import Snapshot
 from trials import counter
 

@@ -10,14 +10,14 @@ from billing.ledger import Line
 from billing.usage import read_usage
 from routingplane.audit import metrics
 from routingplane.audit.record import Call, Record, Settlement
-from routingplane.pipeline.moves import advanced, cannot, commit, move
+from routingplane.core.errors import Conflict, Invalid
+from routingplane.pipeline.transitions import advanced, cannot, commit, move
 from rules import snapshot
 from rules.catalog import health
 from rules.engine.document import to_plain
 from rules.engine.policy import Policy
 from rules.engine.pricing import Exact, Tariff, Tokens, rounded, rounded_up_to_whole
 from rules.engine.vocabulary import CATEGORIES, Count, Id
-from rules.errors import Conflict, Invalid
 
 MAX_ATTEMPTS = 100
 Outcome = Literal["ok", "error", "rate_limited"]

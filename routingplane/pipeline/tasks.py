@@ -1,7 +1,7 @@
 from django.utils import timezone
 
+from routingplane.core.jobs import job
 from routingplane.pipeline import holds, resuming
-from rules.runtime.jobs import job
 
 
 @job(every=0.5)

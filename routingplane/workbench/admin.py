@@ -6,9 +6,9 @@ from django.utils.html import format_html
 from unfold.paginator import InfinitePaginator
 
 from routingplane.audit.models import Refused, Result
-from routingplane.workbench.decisions import story, table
+from routingplane.core.pages import page
+from routingplane.workbench.decisions import detail_page, list_page
 from rules.admin.base import ReadOnly
-from rules.runtime.pages import page
 
 
 @admin.register(Result)
@@ -18,8 +18,8 @@ class ResultAdmin(ReadOnly):
     def get_urls(self) -> list[URLPattern]:
         guard = page("audit.view_result")
         return [
-            path("", guard(table.decisions), name="audit_result_changelist"),
-            path("<decision_id>/", guard(story.decision), name="audit_result_change"),
+            path("", guard(list_page.decisions), name="audit_result_changelist"),
+            path("<decision_id>/", guard(detail_page.decision), name="audit_result_change"),
         ]
 
 

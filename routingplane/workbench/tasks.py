@@ -1,7 +1,7 @@
 from django.utils import timezone
 
+from routingplane.core.jobs import job
 from routingplane.workbench.replay import runs
-from rules.runtime.jobs import job
 
 
 @job(every=3600, slow=True)

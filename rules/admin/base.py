@@ -20,11 +20,11 @@ from django.urls import reverse
 from django.utils.html import format_html
 from unfold.admin import ModelAdmin
 
+from routingplane.core import database
+from routingplane.core.errors import Conflict, Refusal
 from rules.admin.forms import RowForm, fingerprint, in_words
 from rules.admin.pickers import model_options
-from rules.errors import Conflict, Refusal
-from rules.runtime import database
-from rules.words import series
+from rules.review.describe import series
 
 SHOWN = 50
 

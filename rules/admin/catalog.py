@@ -14,7 +14,8 @@ from django.utils.decorators import method_decorator
 from django.utils.html import format_html_join
 from django.views.decorators.debug import sensitive_post_parameters
 
-from rules.admin import catalogue
+from routingplane.core.pages import page
+from rules.admin import price_list
 from rules.admin.base import SHOWN, Link, address, badge, titled
 from rules.admin.forms import RowForm
 from rules.admin.item_form import ItemForm, ProviderForm
@@ -24,7 +25,6 @@ from rules.admin.usage import uses_of
 from rules.catalog import secrets, service
 from rules.catalog.models import Item, Provider
 from rules.engine.vocabulary import AUTO, MAX_COUNT, SYSTEM_PROVIDER
-from rules.runtime.pages import page
 
 
 class RetiredFilter(admin.SimpleListFilter):
@@ -156,8 +156,8 @@ class ItemAdmin(_CatalogAdmin):
         return [Case(When(id=AUTO, then=0), default=1).asc(), "order", by_id()]
 
     def get_urls(self) -> list[URLPattern]:
-        prices = page("catalog.view_item", "catalog.change_item")(lambda request: catalogue.prices(self, request))
-        search = page("catalog.view_item")(lambda request: catalogue.search(self, request))
+        prices = page("catalog.view_item", "catalog.change_item")(lambda request: price_list.prices(self, request))
+        search = page("catalog.view_item")(lambda request: price_list.search(self, request))
         return [
             path("catalogue/", search, name="catalog_item_catalogue"),
             path("prices/", prices, name="catalog_item_prices"),
@@ -178,7 +178,7 @@ class ItemAdmin(_CatalogAdmin):
     def make_form(self, request: HttpRequest, row: Any) -> RowForm:
         form = super().make_form(request, row)
         if not row and "listing" in request.GET and isinstance(form, ItemForm):
-            catalogue.prefill(request, form)
+            price_list.prefill(request, form)
         return form
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from routingplane.core.errors import Invalid
 from rules.admin.base import address, titled
 from rules.admin.fields import Amount, ModelList, ModelPicker, Number, Values, choice, tick
 from rules.admin.forms import PolicyForm, Section, convert, given
@@ -19,7 +20,6 @@ from rules.engine import document as parts
 from rules.engine.document import to_plain
 from rules.engine.environment import DEFAULT_TRIAL_COUNT
 from rules.engine.vocabulary import AUTO, EFFORTS, MAX_COUNT, ROUTED_SCENES, SCENES, SUMMARIES, TIERS, category_of
-from rules.errors import Invalid
 from rules.models import Agent, SceneDefault, Settings, Task, TierModel
 
 

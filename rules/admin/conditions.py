@@ -4,12 +4,12 @@ from typing import Any
 
 from django import forms
 
+from routingplane.core.errors import Invalid
+from routingplane.core.fields import choices
 from rules.admin.fields import Instant, Json, Metadata, Number, Optional, Values, tick
 from rules.admin.forms import given
 from rules.engine.patterns import check_pattern
 from rules.engine.vocabulary import MAX_COUNT, TIERS
-from rules.errors import Invalid
-from rules.runtime.fields import choices
 
 WHEN, UNLESS, NESTED = "when_", "unless_", "nested"
 

@@ -17,8 +17,8 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from routingplane.core.fields import choices
 from rules.engine.money import plain
-from rules.runtime.fields import choices
 
 
 def choice(label: str, values: Iterable[str], blank: str, help_text: str = "") -> forms.ChoiceField:

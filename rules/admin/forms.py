@@ -10,9 +10,9 @@ import msgspec
 from django import forms
 from django.db.models import Model
 
-from rules import review
+from routingplane.core.errors import Refusal, invalid_from
 from rules.admin.fields import Optional
-from rules.errors import Refusal, invalid_from
+from rules.review import workflow
 
 T = TypeVar("T")
 # Not part of any policy, and changed without a form.
@@ -122,5 +122,5 @@ class PolicyForm(RowForm):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         # A draft is one version, whose note is asked for when it is published.
-        if review.state().enabled:
+        if workflow.state().enabled:
             del self.fields["note"]

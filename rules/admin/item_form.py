@@ -6,7 +6,9 @@ from typing import Any
 from django import forms
 from django.db.models import Model
 
-from rules import review, snapshot
+from routingplane.core.errors import Invalid
+from routingplane.core.fields import choices
+from rules import snapshot
 from rules.admin import rates
 from rules.admin.fields import Values, choice, tick
 from rules.admin.forms import PolicyForm, Section, convert, given
@@ -16,8 +18,7 @@ from rules.catalog.prices import Seller
 from rules.engine import document as parts
 from rules.engine.document import to_plain
 from rules.engine.vocabulary import AUTO, CAPABILITIES, SYSTEM_PROVIDER, TIERS
-from rules.errors import Invalid
-from rules.runtime.fields import choices
+from rules.review import workflow
 
 _RATE_COLUMNS = ("price", "credits")
 _NEW = "new:"
@@ -180,7 +181,7 @@ class ProviderForm(_RetiringForm):
         convert({name: values[name] for name in self.Meta.fields}, parts.Provider)
         if values["api_key"] and not values["base_url"]:
             raise Invalid("A key is tied to the provider's address, so give that too.", "base_url")
-        if values["api_key"] and review.state().enabled:
+        if values["api_key"] and workflow.state().enabled:
             live = next((each for each in snapshot.live.fresh().document.providers if each.id == values["id"]), None)
             if live and live.base_url and secrets.origin(live.base_url) != secrets.origin(values["base_url"]):
                 raise Invalid(

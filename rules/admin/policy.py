@@ -13,14 +13,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 
-from rules import publish, review
+from routingplane.core import database
+from routingplane.core.errors import Conflict, Invalid
+from rules import publish
 from rules.admin.base import Change, RowAdmin
 from rules.engine.vocabulary import MAX_COUNT
-from rules.errors import Conflict, Invalid
-from rules.findings import current_findings
-from rules.lint import Finding
 from rules.models import Rule
-from rules.runtime import database
+from rules.review import workflow
+from rules.review.findings import current_findings
+from rules.review.lint import Finding
 
 _POSITION = forms.IntegerField(min_value=-MAX_COUNT, max_value=MAX_COUNT)
 _WARNED = 3
@@ -61,7 +62,7 @@ class PolicyAdmin(RowAdmin):
             messages.warning(request, f"And {more:,} more: the rule list shows them all.")
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
-        drafts = review.state().enabled
+        drafts = workflow.state().enabled
         return {"effect": "Saving adds this to the draft." if drafts else "Saving makes this live at once."}
 
     def set_all(self, request: HttpRequest, rows: QuerySet, verb: str, **values: Any) -> None:
@@ -88,7 +89,7 @@ class PolicyAdmin(RowAdmin):
         if self.position and "_positions" in request.POST:
             return self._save_positions(request)
         editable = bool(self.position) and self.has_change_permission(request)
-        context = {"positions": editable, "drafted": bool(review.state().editors)}
+        context = {"positions": editable, "drafted": bool(workflow.state().editors)}
         return super().changelist_view(request, context | (extra_context or {}))
 
     def _save_positions(self, request: HttpRequest) -> HttpResponse:

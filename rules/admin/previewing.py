@@ -2,11 +2,11 @@
 
 from django.http import QueryDict
 
+from routingplane.core.errors import Invalid
 from rules import draft
 from rules.admin.forms import in_words
 from rules.admin.rule_form import RuleForm
 from rules.engine import document as parts
-from rules.errors import Invalid
 from rules.models import Rule
 
 

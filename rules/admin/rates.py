@@ -6,12 +6,12 @@ from typing import Any
 
 from django import forms
 
+from routingplane.core.errors import Invalid
 from rules.admin.fields import Amount, Number, Rows
 from rules.admin.forms import convert, given
 from rules.catalog.prices import RATE_NAMES
 from rules.engine.document import Rates, to_plain
 from rules.engine.vocabulary import MAX_COUNT
-from rules.errors import Invalid
 
 _UNITS = {"price": "USD", "credits": "credits"}
 _KEYS = (*RATE_NAMES, "per_call", "above")

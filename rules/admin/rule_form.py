@@ -8,17 +8,17 @@ import msgspec
 from django import forms
 from django.utils.text import slugify
 
+from routingplane.core.errors import Invalid
+from routingplane.core.fields import choices
 from rules.admin import conditions
 from rules.admin.fields import ModelList, ModelPicker, Number, Rows, Share, choice, tick
 from rules.admin.forms import PolicyForm, convert, given
 from rules.engine import document as parts
 from rules.engine.document import to_plain
 from rules.engine.vocabulary import EFFORTS, ROUTED_SCENES, SUMMARIES, TIERS
-from rules.errors import Invalid
 from rules.learning import registry
 from rules.learning.models import Router
 from rules.models import Rule
-from rules.runtime.fields import choices
 
 # For each kind of target: its name, and the fields that describe it.
 KINDS = {

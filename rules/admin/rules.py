@@ -11,6 +11,9 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html, format_html_join
 from unfold.views import ChangeList
 
+from routingplane.core.errors import Invalid
+from routingplane.core.fields import choices
+from routingplane.core.pages import page
 from rules.admin.base import Link, address, badge, titled
 from rules.admin.forms import convert, in_words
 from rules.admin.pickers import model_names
@@ -19,12 +22,9 @@ from rules.admin.previewing import rule_from
 from rules.admin.rule_form import RuleForm, from_query
 from rules.engine import document as parts
 from rules.engine.vocabulary import ROUTED_SCENES
-from rules.errors import Invalid
-from rules.findings import current_findings
 from rules.models import Rule
-from rules.runtime.fields import choices
-from rules.runtime.pages import page
-from rules.words import condition_in_words, rule_in_words, target_in_words
+from rules.review.describe import condition_in_words, rule_in_words, target_in_words
+from rules.review.findings import current_findings
 
 
 def _serving(scene: str) -> Q:

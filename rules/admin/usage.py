@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from routingplane.core.errors import Invalid
 from rules import draft
 from rules.admin.base import Link, address
 from rules.engine.resolve import rename_models
-from rules.errors import Invalid
 from rules.models import Rule, SceneDefault, Settings, TierModel
 
 _FALLBACKS = {"tools": "the tool fallback", "random": "the random list", "priority": "the priority list"}

@@ -8,12 +8,12 @@ from typing import Literal
 from django.db import transaction
 from django.utils import timezone
 
+from routingplane.core import database
+from routingplane.core.caches import touch
+from routingplane.core.errors import Unavailable
 from rules.catalog.models import Health
 from rules.catalog.service import TOPIC, service
 from rules.engine.document import Document
-from rules.errors import Unavailable
-from rules.runtime import database
-from rules.runtime.watch import touch
 
 # `limit`: the provider said to stay away. `fault`: it failed, whatever was asked. `doubt`: the caller may be the cause.
 # `hearsay`: it failed for a service that names no user, so it may be one caller's doing or everyone's trouble.

@@ -3,8 +3,8 @@
 from django.db import models
 from django.db.models import Q
 
+from routingplane.core.fields import choices
 from rules.engine.vocabulary import AUTO, CATEGORIES, MAX_ID, TIER_NAMES, TIERS
-from rules.runtime.fields import choices
 
 
 class Provider(models.Model):

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from routingplane.core.errors import Unavailable
 from rules.catalog import genai_extract
 from rules.engine.document import Rates
 from rules.engine.money import spell
 from rules.engine.pricing import Tariff, Tokens, rounded
-from rules.errors import Unavailable
 
 RATE_NAMES = {
     "input": "Input",

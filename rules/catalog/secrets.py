@@ -13,10 +13,10 @@ from django.db import transaction
 from django.utils.crypto import salted_hmac
 from django.views.decorators.debug import sensitive_variables
 
+from routingplane.core.caches import Watched, touch
 from rules.catalog import health
 from rules.catalog.models import Provider
 from rules.engine import document
-from rules.runtime.watch import Watched, touch
 
 TOPIC = "secrets"
 State = Literal["typed", "environment", "none", "variable_unset", "variable_unusable", "moved", "unreadable"]

@@ -6,9 +6,9 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Q
 
+from routingplane.core.caches import Watched, touch
 from rules.catalog.models import Health, Item, Provider
 from rules.engine.vocabulary import AUTO
-from rules.runtime.watch import Watched, touch
 
 TOPIC = "service"
 

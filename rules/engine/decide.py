@@ -19,12 +19,12 @@ from rules.engine.decision import (
 )
 from rules.engine.document import Agent
 from rules.engine.fit import REASONS, Fit, Model
+from rules.engine.item_index import WANTED
 from rules.engine.money import spell_known
 from rules.engine.picks import Pick, Picker
 from rules.engine.policy import Policy
 from rules.engine.request import Facts, Preferences, Request
-from rules.engine.rulebook import CompiledRule
-from rules.engine.shelf import WANTED
+from rules.engine.rule_index import CompiledRule
 from rules.engine.vocabulary import AUTO, ROUTED_SCENES, TIER_NAMES
 
 MAX_FALLBACKS = WANTED - 1

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, field
 
+from routingplane.core.errors import Invalid, invalid_from
 from rules.engine.money import Amount, plain
 from rules.engine.vocabulary import (
     AUTO,
@@ -25,7 +26,6 @@ from rules.engine.vocabulary import (
     Text,
     Tier,
 )
-from rules.errors import Invalid, invalid_from
 
 MAX_ENTRIES = 10_000
 MAX_NESTING = 8

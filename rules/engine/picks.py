@@ -7,7 +7,7 @@ from rules.engine.difficulty import judge
 from rules.engine.fit import Fit, Model
 from rules.engine.policy import Policy
 from rules.engine.request import Facts, Request
-from rules.engine.rulebook import CompiledRule
+from rules.engine.rule_index import CompiledRule
 from rules.engine.vocabulary import RANK
 
 

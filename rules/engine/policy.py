@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from rules.engine.document import Document
 from rules.engine.environment import fill
 from rules.engine.fit import Model
+from rules.engine.item_index import Shelf
 from rules.engine.patterns import Patterns
 from rules.engine.request import Request
-from rules.engine.rulebook import CompiledRule, Rulebook
-from rules.engine.shelf import Shelf
+from rules.engine.rule_index import CompiledRule, Rulebook
 from rules.engine.vocabulary import AUTO, ROUTED_SCENES, TIERS
 
 

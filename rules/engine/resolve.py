@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
+from routingplane.core.errors import Invalid
 from rules.engine.document import Document, Item, Rates, Target
 from rules.engine.patterns import check_pattern
 from rules.engine.vocabulary import AUTO, SCENES, SYSTEM_PROVIDER, TIER_NAMES, TIERS
-from rules.errors import Invalid
 
 Rename = Callable[[str, str], str]
 

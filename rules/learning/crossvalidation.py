@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from rules.errors import Invalid
+from routingplane.core.errors import Invalid
 from rules.learning.evaluation import measure, quality_curve
 from rules.learning.examples import Reduced
 from rules.learning.features import Features

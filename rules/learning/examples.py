@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
-from rules.tabular import TableError, column_name, read_rows
+from rules.files.tabular import TableError, column_name, read_rows
 
 MIN_EXAMPLES = 10
 MAX_EXAMPLES = 50_000

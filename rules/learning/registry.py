@@ -8,12 +8,12 @@ from weakref import WeakValueDictionary
 import msgspec
 from django.db import transaction
 
+from routingplane.core import database
+from routingplane.core.errors import Invalid, NotFound
 from rules.engine.resolve import refuse
-from rules.errors import Invalid, NotFound
 from rules.learning.models import MAX_NAME, Router
 from rules.learning.report import Report
 from rules.learning.scoring import Scorer
-from rules.runtime import database
 
 _NAME = re.compile(rf"\w[\w.-]{{0,{MAX_NAME - 1}}}")
 # Policy versions that name the same router share one copy, which goes when the last of them does.

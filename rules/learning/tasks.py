@@ -8,12 +8,12 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 
-from rules.errors import Invalid, Refusal
+from routingplane.core.database import OUTAGE
+from routingplane.core.errors import Invalid, Refusal
+from routingplane.core.jobs import defer, job
 from rules.learning import registry, training
 from rules.learning.examples import Example, Reduced
 from rules.learning.models import Training
-from rules.runtime.database import OUTAGE
-from rules.runtime.jobs import defer, job
 
 log = logging.getLogger(__name__)
 MAX_STARTS = 2

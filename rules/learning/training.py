@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from rules.errors import Unavailable
+from routingplane.core.errors import Unavailable
 from rules.learning.examples import Example, Reduced
 from rules.learning.features import read_features
 from rules.learning.report import Report

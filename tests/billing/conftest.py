@@ -1,1 +1,1 @@
-from tests.billing.books import world  # noqa: F401 - a fixture
+from tests.billing.world import world  # noqa: F401 - a fixture

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from billing.models import Budget, CapChange, Delivery, Entry, Project, Repricing
-from tests.billing.books import ask, budget, project, spend, statuses, turn, usd
+from tests.billing.world import ask, budget, project, spend, statuses, turn, usd
 
 PAUSED, REPRICE, STATEMENTS = (f"/admin/money/{name}/" for name in ("paused", "reprice", "statements"))
 SECRET = "/admin/billing/project/secret/"

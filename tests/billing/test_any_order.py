@@ -13,10 +13,10 @@ from billing import balances, projects
 from billing.corrections import Terms
 from billing.models import Budget
 from routingplane.audit.record import Record
+from routingplane.core.errors import Conflict
 from routingplane.pipeline import repricing, resuming
 from rules.engine.document import Rates
-from rules.errors import Conflict
-from tests.billing import books
+from tests.billing import world as sample
 
 USERS = ("ann", "bob")
 SIZES = st.integers(1, 4000)
@@ -44,9 +44,9 @@ class Books(RuleBasedStateMachine):
         super().__init__()
         self.undo = transaction.atomic()
         self.undo.__enter__()
-        self.now, self.work = books.NOW, []
-        books.budget(6, "daily", period="day", timezone="America/New_York")
-        books.budget(5, "each", period="week", per_user=True)
+        self.now, self.work = sample.NOW, []
+        sample.budget(6, "daily", period="day", timezone="America/New_York")
+        sample.budget(5, "each", period="week", per_user=True)
 
     def teardown(self):
         transaction.set_rollback(True)
@@ -74,7 +74,7 @@ class Books(RuleBasedStateMachine):
 
     @rule(target=asked, size=SIZES, user=st.sampled_from(USERS))
     def hold(self, size, user):
-        work = Work(books.ask(size / 1000, self.tick(), user_id=user), size, "paused", self.now)
+        work = Work(sample.ask(size / 1000, self.tick(), user_id=user), size, "paused", self.now)
         if self.fits(size, user):
             self.start(work)
         self.work.append(work)
@@ -83,30 +83,30 @@ class Books(RuleBasedStateMachine):
     @rule(work=asked, used=SIZES)
     def settle(self, work, used):
         if work.has_run and work.status != "cancelled" and (work.status != "settled" or used == work.used):
-            books.settle(work.record, used / 1000, self.tick())
+            sample.settle(work.record, used / 1000, self.tick())
             if work.status != "settled":
                 work.status, work.used, work.rate = "settled", used, NANOS_A_TOKEN
         else:
             with pytest.raises(Conflict):
-                books.settle(work.record, used / 1000, self.tick())
+                sample.settle(work.record, used / 1000, self.tick())
 
     @rule(work=asked)
     def cancel(self, work):
         if work.status in ("settled", "expired"):
             with pytest.raises(Conflict):
-                books.cancel(work.record, self.tick())
+                sample.cancel(work.record, self.tick())
         else:
-            books.cancel(work.record, self.tick())
+            sample.cancel(work.record, self.tick())
             work.status = "cancelled"
 
     @rule(hours=st.sampled_from([0, 2, 20, 170]))
     def expire_and_resume(self, hours):
         self.now += timedelta(hours=hours)
-        books.turn(self.tick())
+        sample.turn(self.tick())
         for work in self.work:
-            if work.status == "run" and self.now >= work.at + books.HOUR:
+            if work.status == "run" and self.now >= work.at + sample.HOUR:
                 work.status, work.used = "expired", work.size
-            elif work.status == "paused" and self.now >= work.at + 7 * books.DAY:
+            elif work.status == "paused" and self.now >= work.at + 7 * sample.DAY:
                 work.status = "expired"
         for work in self.work:
             if work.status == "paused" and self.fits(work.size, work.record.request.user_id):
@@ -114,12 +114,12 @@ class Books(RuleBasedStateMachine):
 
     @rule(cap=st.integers(0, 20), period=st.sampled_from(["total", "day", "month"]), per_user=st.booleans())
     def set_a_cap(self, cap, period, per_user):
-        books.budget(cap, "daily", period=period, per_user=per_user)
+        sample.budget(cap, "daily", period=period, per_user=per_user)
 
     @rule(work=asked)
     def raise_the_cap_for(self, work):
         if work.status == "paused":
-            resuming.make_room(books.found(work.record), "tests", self.tick())
+            resuming.make_room(sample.found(work.record), "tests", self.tick())
             self.start(work)
             assert self.fits(0, work.record.request.user_id)
 
@@ -133,8 +133,8 @@ class Books(RuleBasedStateMachine):
 
     @invariant()
     def everything_agrees(self):
-        assert books.differences() == []
-        assert books.statuses(*(each.record for each in self.work)) == [each.status for each in self.work]
+        assert sample.differences() == []
+        assert sample.statuses(*(each.record for each in self.work)) == [each.status for each in self.work]
         for limit in self.limits():
             for at in {limit.span(each.at).starts for each in self.work}:
                 for user in USERS:

@@ -8,10 +8,10 @@ from django.db import connection, transaction
 
 from billing.models import Project, Ticket
 from routingplane.audit import writer
+from routingplane.core import database
+from routingplane.core.errors import TooMany
 from routingplane.pipeline import admission
-from rules.errors import TooMany
-from rules.runtime import database
-from tests.billing.books import ask, budget, project, spend
+from tests.billing.world import ask, budget, project, spend
 
 pytestmark = [
     pytest.mark.skipif(not database.is_postgres(), reason="needs PostgreSQL"),

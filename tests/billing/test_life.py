@@ -5,9 +5,9 @@ from django.db import DatabaseError, transaction
 
 from billing import projects
 from billing.models import CapChange, Entry, Ticket
+from routingplane.core.errors import Conflict, Invalid, TooMany
 from routingplane.pipeline import admission, holds, resuming, settling
-from rules.errors import Conflict, Invalid, TooMany
-from tests.billing.books import (
+from tests.billing.world import (
     DAY,
     HOUR,
     ITEMS,

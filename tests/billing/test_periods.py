@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from billing.periods import span_at
-from tests.billing.books import DAY, HOUR, MINUTE, NOW, ask, budget, settle, spend, standing, statuses, turn
+from tests.billing.world import DAY, HOUR, MINUTE, NOW, ask, budget, settle, spend, standing, statuses, turn
 
 
 def utc(text):

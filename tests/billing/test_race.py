@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.billing.books import ITEMS
+from tests.billing.world import ITEMS
 from tests.support.deployment import Deployment
 from tests.support.processes import eventually
 

@@ -11,10 +11,10 @@ from billing.corrections import Terms
 from billing.models import Entry, Repricing
 from routingplane.audit import figures, retention, rollups
 from routingplane.audit.models import Result
+from routingplane.core.errors import Invalid, Stale
 from routingplane.pipeline import repricing, settling
 from rules.engine.document import Rates
-from rules.errors import Invalid, Stale
-from tests.billing.books import (
+from tests.billing.world import (
     DAY,
     HOUR,
     ITEMS,

@@ -1,8 +1,8 @@
 import pytest
 
 from billing.usage import read_usage
+from routingplane.core.errors import Invalid
 from rules.engine.pricing import Tokens
-from rules.errors import Invalid
 
 SHAPES = {
     "chat keeps cache and reasoning inside its totals": (

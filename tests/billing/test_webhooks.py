@@ -8,10 +8,11 @@ import pytest
 from django.utils import timezone
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from billing import projects, thresholds, webhooks
-from billing.events import announce
+from billing import projects, thresholds
 from billing.models import Delivery, Project
-from tests.billing.books import DAY, HOUR, ITEMS, NOW, ask, budget, cancel, project, spend, turn
+from billing.webhooks import retries
+from billing.webhooks.events import announce
+from tests.billing.world import DAY, HOUR, ITEMS, NOW, ask, budget, cancel, project, spend, turn
 from tests.support.processes import eventually
 
 
@@ -52,8 +53,8 @@ def receiver():
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.closing.set()
-        wait(webhooks._under_way)
-        webhooks._under_way.clear()
+        wait(retries._under_way)
+        retries._under_way.clear()
         server.shutdown()
 
 
@@ -68,8 +69,8 @@ def event(subject="one", to="default"):
 
 
 def send(now):
-    wait(webhooks.send_due(now))
-    webhooks.send_due(now)
+    wait(retries.send_due(now))
+    retries.send_due(now)
     return Delivery.objects.first()
 
 
@@ -107,19 +108,19 @@ def test_a_receiver_can_ask_for_a_longer_wait_or_for_no_more_tries(hooked, recei
 
 def test_a_slow_receiver_delays_no_other_project(hooked, receiver):
     project("a-slow-one", webhook_url=f"{receiver.url}/slow")
-    for n in range(2 * webhooks.MAX_AT_ONCE):
+    for n in range(2 * retries.MAX_AT_ONCE):
         event(str(n), "a-slow-one")
-    webhooks.send_due(timezone.now())
-    webhooks.send_due(event())
+    retries.send_due(timezone.now())
+    retries.send_due(event())
     eventually(lambda: receiver.got)
-    assert Delivery.objects.filter(project="a-slow-one", attempts=1).count() == webhooks.MAX_AT_ONCE
+    assert Delivery.objects.filter(project="a-slow-one", attempts=1).count() == retries.MAX_AT_ONCE
 
 
 def test_a_delivery_whose_sender_died_is_tried_again(hooked, receiver):
-    wait(webhooks.send_due(now := event()))
-    webhooks._under_way.clear()
-    assert not send(now + webhooks.LEASE / 2).delivered_at
-    assert send(now + webhooks.LEASE).delivered_at
+    wait(retries.send_due(now := event()))
+    retries._under_way.clear()
+    assert not send(now + retries.LEASE / 2).delivered_at
+    assert send(now + retries.LEASE).delivered_at
 
 
 @pytest.mark.parametrize("hours", [23, 25])
@@ -190,7 +191,7 @@ def test_resuming_and_expiring_are_announced_and_old_deliveries_are_pruned(hooke
     told = [(each.event, each.data["id"], each.data["status"]) for each in Delivery.objects.order_by("created_at")]
     assert told == [("decision.resumed", waiting.id, "run"), ("decision.expired", waiting.id, "expired")]
     Delivery.objects.update(next_attempt_at=None)
-    webhooks.prune(NOW + 30 * DAY + HOUR / 2)
+    retries.prune(NOW + 30 * DAY + HOUR / 2)
     assert Delivery.objects.get().event == "decision.expired"
 
 

@@ -3,7 +3,7 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
-from rules.errors import Invalid, NotFound
+from routingplane.core.errors import Invalid, NotFound
 from tests.rules.learning.samples import EASY, HARD, as_csv, examples
 
 ITEMS = [{"id": "mini", "provider": "acme"}, {"id": "opus", "provider": "acme"}]

@@ -1,4 +1,4 @@
-from rules.diff import diff, diff_summary, diff_text
+from rules.review.diff import diff, diff_summary, diff_text
 from tests.rules.policies import ITEMS, document, item, rule
 
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from routingplane.core.errors import Invalid, TooLarge
 from rules.engine.resolve import resolve
-from rules.errors import Invalid, TooLarge
-from rules.files import errors_located, read_policy, write_policy
+from rules.files.policy_file import errors_located, read_policy, write_policy
 from tests.rules.policies import SAMPLES, document, item, rule
 
 SAMPLE = (SAMPLES / "policy.yaml").read_bytes()

@@ -4,7 +4,7 @@ import pytest
 
 from rules.engine.decide import decide
 from rules.engine.request import Facts, Request
-from rules.lint import lint
+from rules.review.lint import lint
 from tests.rules.policies import ITEMS, NOW, item, policy, rule
 
 

@@ -1,9 +1,9 @@
 import pytest
 
+from routingplane.core.errors import Invalid
 from rules import publish, snapshot
 from rules.catalog import service
 from rules.catalog.models import Item, Provider
-from rules.errors import Invalid
 from rules.models import Rule, Version
 from rules.tasks import refresh_policy
 

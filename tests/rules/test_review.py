@@ -1,17 +1,18 @@
 import pytest
 
-from rules import draft, publish, review
+from routingplane.core.errors import Conflict, Forbidden, Stale
+from rules import draft, publish
 from rules.catalog import service
 from rules.catalog.models import Item
-from rules.errors import Conflict, Forbidden, Stale
 from rules.models import Rule
+from rules.review import workflow
 from rules.tasks import refresh_policy
 
 
 @pytest.fixture(autouse=True)
 def _reviewed(set_policy):
     set_policy(items=[{"id": key, "provider": "acme"} for key in "abc"], rules=[{"id": "r", "target": {"model": "a"}}])
-    review.configure(enabled=True, second_person=True)
+    workflow.configure(enabled=True, second_person=True)
 
 
 def point_at(model, author="ann"):
@@ -27,36 +28,37 @@ def served(api):
 def test_a_draft_goes_live_once_a_second_person_has_approved_it(api):
     seen = point_at("b")
     with pytest.raises(Forbidden, match="second person"):
-        review.publish_draft("ann", seen)
+        workflow.publish_draft("ann", seen)
     with pytest.raises(Forbidden, match="someone else"):
-        review.approve("ann", seen)
-    review.approve("bob", seen)
+        workflow.approve("ann", seen)
+    workflow.approve("bob", seen)
     assert served(api) == "a"
-    version = review.publish_draft("cy", seen, "Cheaper")
+    version = workflow.publish_draft("cy", seen, "Cheaper")
     assert served(api) == "b"
     assert (version.author, version.approved_by, version.published_by, version.note) == ("ann", "bob", "cy", "Cheaper")
-    assert review.state().editors == []
+    assert workflow.state().editors == []
 
 
 def test_any_further_edit_cancels_the_approval_even_one_that_is_undone():
-    review.approve("bob", seen := point_at("b"))
+    workflow.approve("bob", seen := point_at("b"))
     point_at("c")
     assert point_at("b") == seen
     with pytest.raises(Forbidden):
-        review.publish_draft("ann", seen)
+        workflow.publish_draft("ann", seen)
 
 
 def test_plain_sql_cancels_the_approval_and_is_not_published_by_the_refresh(api):
-    review.approve("bob", point_at("b"))
+    workflow.approve("bob", point_at("b"))
     Rule.objects.update(target={"model": "c"})
     refresh_policy()
     with pytest.raises(Forbidden):
-        review.publish_draft("ann", publish.draft_digest())
+        workflow.publish_draft("ann", publish.draft_digest())
     assert served(api) == "a"
 
 
 @pytest.mark.parametrize(
-    "step", [lambda seen: review.approve("bob", seen), lambda seen: review.publish_draft("bob", seen), review.discard]
+    "step",
+    [lambda seen: workflow.approve("bob", seen), lambda seen: workflow.publish_draft("bob", seen), workflow.discard],
 )
 def test_nobody_acts_on_changes_that_they_have_not_seen(step):
     seen = point_at("b")
@@ -68,7 +70,7 @@ def test_nobody_acts_on_changes_that_they_have_not_seen(step):
 def test_discarding_restores_the_live_policy_even_from_broken_rows():
     point_at("b")
     Rule.objects.create(id="broken", target={"model": "gone"})
-    review.discard(publish.draft_digest())
+    workflow.discard(publish.draft_digest())
     assert publish.digest(draft.read()) == publish.newest().digest
 
 
@@ -106,9 +108,9 @@ def test_taking_a_model_out_of_service_is_immediate(api):
 def test_switching_review_off_is_no_way_round_it():
     seen = point_at("b")
     with pytest.raises(Forbidden, match="administrator"):
-        review.configure(enabled=True, second_person=False)
+        workflow.configure(enabled=True, second_person=False)
     with pytest.raises(Conflict, match="Publish or discard"):
-        review.configure(enabled=False, second_person=False, by_administrator=True)
-    review.discard(seen)
-    review.configure(enabled=False, second_person=False, by_administrator=True)
-    assert not review.state().enabled
+        workflow.configure(enabled=False, second_person=False, by_administrator=True)
+    workflow.discard(seen)
+    workflow.configure(enabled=False, second_person=False, by_administrator=True)
+    assert not workflow.state().enabled

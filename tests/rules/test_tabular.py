@@ -1,7 +1,7 @@
 import pytest
 
-from rules import tabular
-from rules.tabular import TableError, read_rows
+from rules.files import tabular
+from rules.files.tabular import TableError, read_rows
 
 ROWS = [{"name": "a, b", "size": "1"}, {"name": "é", "size": "2"}]
 

@@ -8,11 +8,11 @@ from django.utils import timezone
 
 from routingplane.access import keys, roles
 from routingplane.access.models import ApiKey
+from routingplane.core.caches import touch
+from routingplane.core.errors import Forbidden, Invalid
 from rules.admin.base import Change, RowAdmin, badge, titled
 from rules.admin.forms import RowForm, Section
 from rules.engine.vocabulary import MAX_COUNT
-from rules.errors import Forbidden, Invalid
-from rules.runtime.watch import touch
 
 
 class KeyForm(RowForm):

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from routingplane.audit import export, retention, rollups
 from routingplane.audit.listing import Filters
-from rules.runtime.spreadsheet import csv_chunks
+from routingplane.core.spreadsheet import csv_chunks
 
 _OPTIONS = {"q": "search", "user_id": "user", "item": "model"}
 

@@ -5,10 +5,11 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
-from routingplane import install, server
 from routingplane.access import keys
 from routingplane.access.models import ApiKey
 from routingplane.demo import sample
+from routingplane.management import install
+from routingplane.server import start
 from rules.models import Version
 
 HOST = "127.0.0.1"
@@ -23,7 +24,7 @@ class Command(BaseCommand):
         parser.add_argument("--port", type=int, default=8000)
 
     def handle(self, *args: Any, port: int, **options: Any) -> None:
-        server.check_port(HOST, port)
+        start.check_port(HOST, port)
         install.prepare()
         address = f"http://{HOST}:{port}"
         if Version.objects.filter(author=sample.AUTHOR).exists():
@@ -49,4 +50,4 @@ curl {address}/v1/route -H 'Authorization: Bearer {key}' -d '{REQUEST}'
 
 Its providers are simulated. To start afresh, delete {settings.HOME}
 """)
-        server.serve(HOST, port, 1)
+        start.serve(HOST, port, 1)

@@ -3,12 +3,12 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from routingplane.management.files import format_for, read_file, write_file
-from rules import markup, tabular
 from rules.catalog.prices import catalogue
-from rules.diff import printable
-from rules.files import write_policy
-from rules.importers.litellm import import_litellm
-from rules.importers.refly import import_refly
+from rules.files import tabular, yaml_reader
+from rules.files.importers.litellm import import_litellm
+from rules.files.importers.refly import import_refly
+from rules.files.policy_file import write_policy
+from rules.review.diff import printable
 
 
 class Command(BaseCommand):
@@ -31,7 +31,7 @@ class Command(BaseCommand):
             files = [read_file(path, tabular.MAX_BYTES) for path in (options["items"], options["rules"]) if path]
             document, notes = import_refly(*files)
         else:
-            document, notes = import_litellm(*read_file(options["config"], markup.MAX_BYTES), catalogue())
+            document, notes = import_litellm(*read_file(options["config"], yaml_reader.MAX_BYTES), catalogue())
         notes = [printable(note) for note in notes]
         format = format_for(output, options["format"])
         comments = "".join(f"# {note}\n" for note in notes) if format == "yaml" else ""

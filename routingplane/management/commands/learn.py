@@ -5,10 +5,10 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
+from rules.files.tabular import MAX_BYTES, TableError
 from rules.learning import registry, training
 from rules.learning.examples import read_examples, read_prompts
 from rules.learning.models import Router
-from rules.tabular import MAX_BYTES, TableError
 
 _FILE = "CSV or JSON Lines with a `prompt` column, or - for standard input."
 

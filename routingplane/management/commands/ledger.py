@@ -6,14 +6,14 @@ import msgspec
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.utils import timezone
 
-from billing import projects, statements, verifying
+from billing import projects, statements, verification
 from billing.corrections import Terms
+from routingplane.core.errors import invalid_from
+from routingplane.core.spreadsheet import csv_chunks
 from routingplane.pipeline import repricing
 from rules import snapshot
 from rules.engine.document import Rates, to_plain
 from rules.engine.money import spell
-from rules.errors import invalid_from
-from rules.runtime.spreadsheet import csv_chunks
 
 
 def day(text: str) -> date:
@@ -55,7 +55,7 @@ class Command(BaseCommand):
         getattr(self, action)(**options)
 
     def verify(self, **options: Any) -> None:
-        size, found = verifying.verify(self.stdout.write)
+        size, found = verification.verify(self.stdout.write)
         checked = f"{size.entries:,} entries, {size.balances:,} balances and {size.holds:,} open holds"
         if found:
             raise CommandError(f"{found:,} difference{'s' * (found > 1)} among {checked}.")

@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
-from routingplane.moving import copy_database
-from rules.runtime import database
+from routingplane.core import database
+from routingplane.management.database_copy import copy_database
 
 
 class Command(BaseCommand):

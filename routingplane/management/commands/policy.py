@@ -9,11 +9,11 @@ from routingplane.management.files import format_for, read_file, write_file
 from routingplane.workbench.replay.comparing import replay
 from routingplane.workbench.replay.impact import impact_text
 from rules import draft, publish, snapshot
-from rules.diff import diff, diff_text, printable
 from rules.engine.document import Document
-from rules.files import errors_located, read_policy, write_policy
-from rules.findings import findings_of
-from rules.markup import MAX_BYTES
+from rules.files.policy_file import errors_located, read_policy, write_policy
+from rules.files.yaml_reader import MAX_BYTES
+from rules.review.diff import diff, diff_text, printable
+from rules.review.findings import findings_of
 
 
 class Command(BaseCommand):

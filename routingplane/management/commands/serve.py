@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
-from routingplane.server import serve
+from routingplane.server.start import serve
 
 
 class Command(BaseCommand):

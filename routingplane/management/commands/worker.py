@@ -8,9 +8,9 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import connections
 
 from routingplane.celery import app
+from routingplane.core.jobs import defer
+from routingplane.core.memory import collect_seldom
 from rules import snapshot
-from rules.runtime.jobs import defer
-from rules.runtime.memory import collect_seldom
 
 
 class _Schedule(Scheduler):

@@ -6,14 +6,15 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
+from routingplane.core.errors import NotFound
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
-from rules import draft, publish, review, snapshot
-from rules.diff import UNSET, Change, FieldChange, diff
+from rules import draft, publish, snapshot
 from rules.engine.document import Document
-from rules.errors import NotFound
 from rules.models import Version
-from rules.runtime.pages import page, render_page
+from rules.review import workflow
+from rules.review.diff import UNSET, Change, FieldChange, diff
 
 PAGE_SIZE = 50
 
@@ -22,7 +23,7 @@ PAGE_SIZE = 50
 @require_safe
 def history(request: HttpRequest) -> HttpResponseBase:
     versions = Paginator(Version.objects.defer("document"), PAGE_SIZE).get_page(request.GET.get("page"))
-    context = {"versions": versions, "live": publish.newest(), "review": review.state()}
+    context = {"versions": versions, "live": publish.newest(), "review": workflow.state()}
     return render_page(request, "workbench/changes/history.html", "Policy history", **context)
 
 

@@ -12,12 +12,13 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
 from routingplane.access.models import ApiKey
+from routingplane.core.errors import Invalid
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
-from rules import draft, publish, review, snapshot
-from rules.diff import diff
-from rules.errors import Invalid
-from rules.runtime.pages import page, render_page
+from rules import draft, publish, snapshot
+from rules.review import workflow
+from rules.review.diff import diff
 
 MODES = {
     "off": "Off: a save is live at once",
@@ -40,7 +41,7 @@ class StepForm(forms.Form):
 @page(VIEW)
 @require_safe
 def draft_page(request: HttpRequest) -> HttpResponseBase:
-    state, live = review.state(), publish.newest()
+    state, live = workflow.state(), publish.newest()
     mode = "approval" if state.second_person else "draft" if state.enabled else "off"
     switches = LogEntry.objects.filter(content_type__app_label="rules", content_type__model="review")
     context: dict[str, Any] = {
@@ -57,7 +58,7 @@ def draft_page(request: HttpRequest) -> HttpResponseBase:
     if document and (digest := publish.digest(document)) != live.digest:
         context |= {
             "digest": digest,
-            "approved": review.is_approved(state, digest),
+            "approved": workflow.is_approved(state, digest),
             "is_editor": not {request.user.get_username(), *_keys_made_by(request)}.isdisjoint(state.editors),
             "max_note": publish.MAX_NOTE,
             **showing.diff_context(diff(snapshot.document_of(live), document)),
@@ -72,7 +73,7 @@ def set_mode(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request), transaction.atomic():
         mode = _valid(ModeForm(request.POST))["mode"]
         is_administrator = getattr(request.user, "is_superuser", False)
-        review.configure(enabled=mode != "off", second_person=mode == "approval", by_administrator=is_administrator)
+        workflow.configure(enabled=mode != "off", second_person=mode == "approval", by_administrator=is_administrator)
         _log(request, f"set review to “{MODES[mode]}”")
         messages.success(request, "Review is off." if mode == "off" else f"Review is on. {MODES[mode]}.")
     return redirect("workbench:draft")
@@ -83,7 +84,7 @@ def set_mode(request: HttpRequest) -> HttpResponseBase:
 def approve(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request):
         seen = _valid(StepForm(request.POST))["seen"]
-        review.approve(request.user.get_username(), seen, also_acts_as=_keys_made_by(request))
+        workflow.approve(request.user.get_username(), seen, also_acts_as=_keys_made_by(request))
         messages.success(request, "Approved. An operator can now publish the draft.")
     return redirect("workbench:draft")
 
@@ -92,7 +93,7 @@ def approve(request: HttpRequest) -> HttpResponseBase:
 @require_POST
 def publish_draft(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request):
-        version = review.publish_draft(request.user.get_username(), **_valid(StepForm(request.POST)))
+        version = workflow.publish_draft(request.user.get_username(), **_valid(StepForm(request.POST)))
         messages.success(request, f"Published. Version {version.number} is live.")
         return redirect("workbench:version", version.number)
     return redirect("workbench:draft")
@@ -103,7 +104,7 @@ def publish_draft(request: HttpRequest) -> HttpResponseBase:
 def discard(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request), transaction.atomic():
         editors = ", ".join(publish.lock_policy().editors)
-        review.discard(_valid(StepForm(request.POST))["seen"])
+        workflow.discard(_valid(StepForm(request.POST))["seen"])
         _log(request, f"discarded a draft by {editors}" if editors else "discarded a draft")
         messages.success(request, "The draft was discarded.")
     return redirect("workbench:draft")
@@ -124,4 +125,4 @@ def _keys_made_by(request: HttpRequest) -> list[str]:
 def _log(request: HttpRequest, what: str) -> None:
     """These steps leave no version behind, so the admin's log keeps them."""
     assert request.user.pk
-    LogEntry.objects.log_actions(request.user.pk, [review.state()], CHANGE, what)
+    LogEntry.objects.log_actions(request.user.pk, [workflow.state()], CHANGE, what)

@@ -9,13 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 
+from routingplane.core.errors import Refusal
 from routingplane.workbench.replay import runs
-from rules.diff import Change, diff_text
 from rules.engine.document import Document
-from rules.errors import Refusal
-from rules.files import write_policy
-from rules.findings import findings_of
+from rules.files.policy_file import write_policy
 from rules.publish import Edit
+from rules.review.diff import Change, diff_text
+from rules.review.findings import findings_of
 
 VIEW = "rules.view_version"
 PUBLISH = "rules.publish_draft"

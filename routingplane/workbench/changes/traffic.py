@@ -10,8 +10,8 @@ from rules import snapshot
 from rules.engine.document import Rule
 from rules.engine.policy import Policy
 from rules.engine.vocabulary import ROUTED_SCENES
-from rules.lint import Finding
 from rules.models import Version
+from rules.review.lint import Finding
 
 WEEK, DAY = timedelta(days=7), timedelta(days=1)
 FEWEST_DECISIONS = 20

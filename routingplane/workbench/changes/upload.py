@@ -10,13 +10,14 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
+from routingplane.core.errors import Invalid, Refusal
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
-from rules import draft, publish, review, snapshot
-from rules.diff import diff
-from rules.errors import Invalid, Refusal
-from rules.files import errors_located, read_policy
-from rules.markup import MAX_BYTES
-from rules.runtime.pages import page, render_page
+from rules import draft, publish, snapshot
+from rules.files.policy_file import errors_located, read_policy
+from rules.files.yaml_reader import MAX_BYTES
+from rules.review import workflow
+from rules.review.diff import diff
 
 # A file replaces every table, so it takes the right to publish, not that to change one of them.
 UPLOAD = showing.PUBLISH
@@ -33,7 +34,7 @@ class UploadForm(forms.Form):
 @page(UPLOAD)
 def upload(request: HttpRequest) -> HttpResponseBase:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
-    context = {"form": form, "live": publish.newest(), "review": review.state()}
+    context = {"form": form, "live": publish.newest(), "review": workflow.state()}
     if form.is_valid():
         file = form.cleaned_data["file"]
         try:

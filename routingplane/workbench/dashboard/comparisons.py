@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
+from routingplane.audit.aggregate import NOTHING, Sums
 from routingplane.audit.figures import total
-from routingplane.audit.tally import NOTHING, Sums
 from routingplane.workbench.dashboard import intervals
 from routingplane.workbench.dashboard.blocks import (
     MOST_ROWS,
@@ -24,7 +24,7 @@ from routingplane.workbench.dashboard.frame import Frame
 from rules import snapshot
 from rules.engine.document import Rule
 from rules.models import Version
-from rules.words import rule_in_words
+from rules.review.describe import rule_in_words
 
 _MOST_VERSIONS = 12
 

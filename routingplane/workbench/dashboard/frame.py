@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
+from routingplane.audit.aggregate import Sums
 from routingplane.audit.figures import Scope, sums_by
 from routingplane.audit.rollups import DAY, HOURLY
-from routingplane.audit.tally import Sums
 from routingplane.workbench.dashboard.blocks import Series
 from rules.engine.policy import Policy
 from rules.models import Version

@@ -14,13 +14,13 @@ from routingplane.audit import gauges
 from routingplane.audit.figures import Scope, last_days
 from routingplane.audit.models import Result, Rollup
 from routingplane.audit.retention import midnight, pruned_before
+from routingplane.core import database
 from routingplane.workbench.dashboard import comparisons, margin, savings, traffic
 from routingplane.workbench.dashboard.blocks import Block
 from routingplane.workbench.dashboard.frame import Frame
 from rules import snapshot
 from rules.engine.policy import Policy
 from rules.engine.vocabulary import SCENES
-from rules.runtime import database
 
 USUAL_DAYS = 14
 MOST_DAYS = 731

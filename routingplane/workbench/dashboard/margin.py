@@ -1,7 +1,7 @@
 """Auto bills a fixed rate whichever model serves: where that earns, and where it loses."""
 
+from routingplane.audit.aggregate import Sums
 from routingplane.audit.figures import total
-from routingplane.audit.tally import Sums
 from routingplane.workbench.dashboard.blocks import (
     Block,
     Chart,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from routingplane.audit.aggregate import Sums
 from routingplane.audit.figures import total
 from routingplane.audit.observed import MIN_CALLS
-from routingplane.audit.tally import Sums
 from routingplane.workbench.dashboard.blocks import (
     Block,
     Figure,

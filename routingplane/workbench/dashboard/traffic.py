@@ -5,9 +5,9 @@ from typing import Any
 
 from django.urls import reverse
 
+from routingplane.audit.aggregate import Sums
 from routingplane.audit.figures import rule_hits, total
 from routingplane.audit.listing import STRATEGIES
-from routingplane.audit.tally import Sums
 from routingplane.workbench.dashboard.blocks import (
     Block,
     Chart,

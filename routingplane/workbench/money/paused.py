@@ -19,9 +19,9 @@ from billing.models import Ticket
 from billing.templatetags.amounts import usd
 from routingplane.audit import store
 from routingplane.audit.record import decode
+from routingplane.core.errors import Refusal
+from routingplane.core.pages import page, render_page
 from routingplane.pipeline import holds, resuming
-from rules.errors import Refusal
-from rules.runtime.pages import page, render_page
 
 PAGE_SIZE = 50
 _SUMMED_UP_TO = MAX_LINE // 100

@@ -16,6 +16,8 @@ from django.utils import timezone
 from billing.corrections import Terms
 from billing.models import Repricing
 from billing.templatetags.amounts import amount, usd
+from routingplane.core.errors import Invalid, Refusal
+from routingplane.core.pages import page, render_page
 from routingplane.pipeline import repricing
 from rules import snapshot
 from rules.admin import rates
@@ -23,8 +25,6 @@ from rules.admin.fields import tick
 from rules.admin.forms import convert, in_words
 from rules.catalog.models import Item
 from rules.engine.document import Rates, to_plain
-from rules.errors import Invalid, Refusal
-from rules.runtime.pages import page, render_page
 
 _COLUMNS = ("price", "credits")
 _SALT = "repricing"

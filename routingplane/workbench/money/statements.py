@@ -11,8 +11,8 @@ from django.utils import timezone
 from billing import projects
 from billing.models import Project
 from billing.statements import GROUPINGS, header, lines, rows
-from rules.runtime.pages import page, render_page
-from rules.runtime.spreadsheet import csv_response
+from routingplane.core.pages import page, render_page
+from routingplane.core.spreadsheet import csv_response
 
 
 class StatementForm(forms.Form):

@@ -6,11 +6,11 @@ import msgspec
 from django import forms
 
 from billing import projects
+from routingplane.core.errors import invalid_from
+from routingplane.core.fields import choices
 from routingplane.pipeline.routing import RouteRequest
 from rules.engine.request import Needs, Request
 from rules.engine.vocabulary import AUTO, CAPABILITIES, DEFAULT_PROJECT, EFFORTS, MAX_COUNT, MAX_ID, SCENES, TIERS
-from rules.errors import invalid_from
-from rules.runtime.fields import choices
 
 MAX_PROMPT = 8 * 2**20
 _AS_THEY_ARE = ("model", "scene", "user_id", "project", "session_id", "agent", "task", "effort")

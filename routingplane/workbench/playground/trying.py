@@ -10,7 +10,7 @@ from routingplane.audit.record import Record
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.routing import RouteRequest, payer_of, route
 from routingplane.workbench.costs import dollars
-from routingplane.workbench.path import Path, path_of
+from routingplane.workbench.decision_path import Path, path_of
 from routingplane.workbench.replay.deciding import Replayer
 from rules.engine.decide import decide
 from rules.engine.request import Facts, Request

@@ -7,13 +7,13 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from routingplane.audit import store
 from routingplane.audit.record import Record
+from routingplane.core.errors import Refusal
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.models import Replay
 from routingplane.workbench.playground.forms import RequestForm, values_of
 from routingplane.workbench.playground.trying import try_new, try_past
 from routingplane.workbench.replay.runs import document_of
 from rules import draft, snapshot
-from rules.errors import Refusal
-from rules.runtime.pages import page, render_page
 from rules.snapshot import Snapshot
 
 _SUGGESTED = 500

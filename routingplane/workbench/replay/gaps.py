@@ -10,7 +10,7 @@ from rules.engine.conditions import Subject, compile_condition
 from rules.engine.decision import Decision
 from rules.engine.document import Condition
 from rules.engine.policy import Policy
-from rules.engine.rulebook import CompiledRule
+from rules.engine.rule_index import CompiledRule
 
 PATTERN = "has a prompt pattern that was not tested then, and prompts are not kept"
 ROUTER = "uses a router that did not score the prompt then, and prompts are not kept"

@@ -6,13 +6,13 @@ import msgspec
 from django.urls import reverse
 from django.utils import timezone
 
+from routingplane.core.jobs import defer, job
 from routingplane.workbench import traffic
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay.comparing import DAYS, LIMIT, replay
 from routingplane.workbench.replay.impact import Impact
 from rules import publish, snapshot
 from rules.engine.document import Document
-from rules.runtime.jobs import defer, job
 
 AT_ONCE = 2000
 REUSED_FOR = timedelta(minutes=1)

@@ -2,12 +2,13 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
+from routingplane.core.errors import Invalid
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
-from rules import review, snapshot
+from rules import snapshot
 from rules.admin.previewing import document_with
-from rules.errors import Invalid
-from rules.runtime.pages import page, render_page
+from rules.review import workflow
 
 SHOWN = 50
 
@@ -28,7 +29,7 @@ def preview_rule(request: HttpRequest) -> HttpResponse:
         return render_page(request, "workbench/replay/refused.html", "Nothing to preview yet", reason=error.message)
     name = request.POST.get("name") or request.POST.get("id")
     title = f'Impact of the unsaved rule "{name}"' if name else "Impact of the unsaved rule"
-    if review.state().editors:
+    if workflow.state().editors:
         title += ", with the rest of the draft"
     return redirect(runs.start(document, request.user.get_username(), title))
 

@@ -6,13 +6,13 @@ from django import forms
 from django.urls import reverse
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
+from routingplane.core.errors import Invalid
 from rules.catalog.models import Item
 from rules.engine.vocabulary import AUTO
-from rules.errors import Invalid
+from rules.files.tabular import MAX_BYTES, TableError
 from rules.learning import registry
 from rules.learning.examples import read_examples
 from rules.learning.models import Router
-from rules.tabular import MAX_BYTES, TableError
 
 
 class UploadForm(forms.Form):

@@ -5,15 +5,15 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 
+from routingplane.core.errors import Refusal
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.routers import drift
 from routingplane.workbench.routers.forms import PointForm, UploadForm
 from rules import snapshot
-from rules.errors import Refusal
+from rules.files.tabular import MAX_BYTES
 from rules.learning import examples, registry
 from rules.learning.models import Router, Training
 from rules.learning.tasks import start_training
-from rules.runtime.pages import page, render_page
-from rules.tabular import MAX_BYTES
 
 VIEW, TRAIN = "learning.view_router", "learning.add_router"
 

@@ -14,7 +14,7 @@ from rules.engine.decision import Shadowed
 from rules.engine.document import Rule
 from rules.engine.policy import Policy
 from rules.engine.vocabulary import AUTO
-from rules.words import rule_in_words
+from rules.review.describe import rule_in_words
 
 LIMIT = 20_000
 

@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponse
 
+from routingplane.core.pages import page, render_page
 from routingplane.workbench.shadows.report import LIMIT, report
-from rules.runtime.pages import page, render_page
 
 SPANS = {"1": "Last day", "7": "Last 7 days", "30": "Last 30 days"}
 

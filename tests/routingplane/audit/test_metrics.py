@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from routingplane import logs
+from routingplane.core import logs
 from tests.routingplane.audit.traffic import ITEMS, ask, settle
 from tests.support.client import Client, answers
 from tests.support.deployment import COMMAND, Deployment
@@ -82,7 +82,7 @@ def test_any_worker_gives_the_sum_of_all_with_the_gateway_s_decisions():
 
 def test_the_example_alerts_name_only_metrics_that_exist(api, settings, monkeypatch):
     settings.REDIS_URL = "redis://unused"
-    monkeypatch.setattr("rules.runtime.redis.available", lambda: False)
+    monkeypatch.setattr("routingplane.core.redis.available", lambda: False)
     offered = set(re.findall(r"# TYPE (\w+)", api.get("/metrics").content.decode()))
     named = set(re.findall(r"routingplane_\w+", (Path(__file__).parents[3] / "deploy/alerts.yaml").read_text()))
     assert {name.removesuffix("_bucket") for name in named} <= offered

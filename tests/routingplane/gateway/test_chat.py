@@ -3,10 +3,10 @@ import tracemalloc
 
 import pytest
 
+from routingplane.core.errors import Invalid
 from routingplane.gateway.chat import ATTACHMENT_TOKENS, read_chat
 from routingplane.gateway.dialects import endpoint_of, spell
 from rules.engine.decision import Choice
-from rules.errors import Invalid
 
 PLAIN = Choice("item", "real", "provider", "lite", {})
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from routingplane.core.errors import Invalid
 from routingplane.gateway.selector import chosen_ids, read_selection
-from rules.errors import Invalid
 
 CANDIDATES = [{"id": name, "text": "text"} for name in ("a", "b", "c", "odd ] id", 7)]
 

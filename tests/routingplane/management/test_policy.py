@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from rules import publish, review
-from rules.errors import Invalid
+from routingplane.core.errors import Invalid
+from rules import publish
+from rules.review import workflow
 from tests.rules.policies import SAMPLES
 
 pytestmark = pytest.mark.django_db
@@ -63,7 +64,7 @@ def test_check_prints_lint_and_fails_on_it_only_when_strict(edited):
 
 
 def test_under_review_apply_writes_only_the_draft():
-    review.configure(enabled=True, second_person=False)
+    workflow.configure(enabled=True, second_person=False)
     assert "version 1 stays live" in run("policy", "apply", SAMPLE)
     assert "sonnet" in run("policy", "export", "--draft")
     assert "sonnet" not in run("policy", "export")
@@ -88,6 +89,6 @@ def test_the_manuals_example_is_a_policy_with_no_findings(tmp_path):
 
 
 def test_under_review_apply_says_that_its_note_is_not_kept():
-    review.configure(enabled=True, second_person=False)
+    workflow.configure(enabled=True, second_person=False)
     call_command("policy", "apply", str(SAMPLE), "--note", "Why", stdout=io.StringIO(), stderr=(said := io.StringIO()))
     assert "a draft keeps no note" in said.getvalue()

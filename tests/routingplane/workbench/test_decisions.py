@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 
 from routingplane.audit.models import Refused
 from routingplane.audit.record import Call
-from routingplane.workbench.decisions import table
+from routingplane.workbench.decisions import list_page
 from tests.routingplane.audit.traffic import ITEMS, NOON, ask, catch_up, settle
 
 TABLE = "/admin/audit/result/"
@@ -52,7 +52,7 @@ def test_search_finds_an_id_and_a_rejected_action_and_lists_each_once(analyst):
 
 
 def test_paging_goes_both_ways_without_a_count_or_an_offset(analyst, monkeypatch, django_assert_max_num_queries):
-    monkeypatch.setattr(table, "PAGE", 2)
+    monkeypatch.setattr(list_page, "PAGE", 2)
     ids = sorted((ask().id for _ in range(5)), reverse=True)
     with django_assert_max_num_queries(16) as queries:
         first = analyst.get(TABLE)

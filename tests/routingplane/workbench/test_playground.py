@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from routingplane.workbench import path
+from routingplane.workbench import decision_path
 from routingplane.workbench.playground.forms import values_of
 from routingplane.workbench.replay import runs
 from rules import draft
@@ -130,9 +130,9 @@ def test_staff_with_no_role_are_refused(staff):
 
 
 def test_a_very_long_path_is_cut_but_keeps_what_was_chosen(monkeypatch):
-    monkeypatch.setattr(path, "SHOWN", 2)
+    monkeypatch.setattr(decision_path, "SHOWN", 2)
     misses = [rule(f"miss-{n}", "m0", 5, users=["bob"]) for n in range(5)]
     go_live(*misses, rule("hit", "m4"), items=[item(f"m{n}", (n + 1, 1)) for n in range(5)])
-    found = path.path_of(send())
+    found = decision_path.path_of(send())
     assert ([step.name for step in found.rules], found.more_rules) == (["miss-0", "miss-1", "hit"], 3)
     assert ([each.model.id for each in found.offers], found.more_offers) == (["m0", "m1", "m4"], 2)

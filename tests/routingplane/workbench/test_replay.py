@@ -8,7 +8,7 @@ from routingplane.audit.models import ERASED, Result
 from routingplane.audit.record import decode
 from routingplane.pipeline import escalating, holds, resuming
 from routingplane.workbench import traffic
-from routingplane.workbench.path import path_of
+from routingplane.workbench.decision_path import path_of
 from routingplane.workbench.replay import gaps
 from routingplane.workbench.replay.comparing import PARENT_CHANGES, replay
 from routingplane.workbench.replay.deciding import USER_ERASED, Replayer

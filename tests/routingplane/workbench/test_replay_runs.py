@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
-from rules import review
+from rules.review import workflow
 from tests.routingplane.workbench.scenery import go_live, send
 from tests.rules.policies import document, rule
 
@@ -81,7 +81,7 @@ def test_a_preview_says_when_it_includes_other_changes_in_the_draft(staff):
         form = {"name": "New", "priority": 9, "kind": "model", "model": "flash"}
         return staff("operator").post("/admin/preview-rule/", form, follow=True).context["title"]
 
-    review.configure(enabled=True, second_person=False)
+    workflow.configure(enabled=True, second_person=False)
     assert title() == 'Impact of the unsaved rule "New"'
     go_live(rule("everyone", "sonnet"))
     assert title() == 'Impact of the unsaved rule "New", with the rest of the draft'

@@ -4,9 +4,9 @@ from urllib.parse import urlencode
 import pytest
 from django.http import QueryDict
 
+from routingplane.core.errors import Invalid
 from rules import publish
 from rules.admin.previewing import document_with
-from rules.errors import Invalid
 from rules.learning.models import Router
 from rules.models import Rule
 from tests.rules.admin.pages import ITEMS, act, errors, inputs, live_entry, said, start_review, submit, version

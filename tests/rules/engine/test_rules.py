@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from rules.errors import Invalid
+from routingplane.core.errors import Invalid
 from tests.rules.engine.asking import ask, outcome
 from tests.rules.policies import ITEMS, item, policy, rule
 

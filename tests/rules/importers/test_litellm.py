@@ -3,13 +3,13 @@ from collections import Counter
 
 import pytest
 
+from routingplane.core.errors import Invalid
 from rules.catalog.prices import catalogue
 from rules.engine.decide import decide
 from rules.engine.policy import Policy
 from rules.engine.request import Facts, Request
-from rules.errors import Invalid
-from rules.files import write_policy
-from rules.importers.litellm import import_litellm
+from rules.files.importers.litellm import import_litellm
+from rules.files.policy_file import write_policy
 from tests.rules.policies import NOW, SAMPLES
 
 CONFIG = (SAMPLES / "litellm.yaml").read_bytes()

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
+from routingplane.core.errors import Invalid
 from rules.engine.document import to_plain
-from rules.errors import Invalid
-from rules.importers.refly import import_refly
+from rules.files.importers.refly import import_refly
 from tests.rules.policies import SAMPLES
 
 ITEMS = (SAMPLES / "provider_items.csv").read_bytes()

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from rules.files.tabular import TableError
 from rules.learning import examples
 from rules.learning.examples import Example, read_examples, read_prompts
-from rules.tabular import TableError
 
 REST = "".join(f"Question {number};0;1\n" for number in range(10))
 

@@ -1,7 +1,7 @@
 import pytest
 from django.db import OperationalError
 
-from rules.errors import Invalid
+from routingplane.core.errors import Invalid
 from rules.learning import registry, tasks, training
 from rules.learning.examples import Example
 from rules.learning.models import Router, Training

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from rules.errors import Invalid, Unavailable
+from routingplane.core.errors import Invalid, Unavailable
 from rules.learning.examples import Example
 from rules.learning.scoring import Scorer
 from rules.learning.training import train

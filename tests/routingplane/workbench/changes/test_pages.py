@@ -3,8 +3,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
 from routingplane.workbench.changes.urls import urlpatterns
-from rules import draft, publish, review
+from rules import draft, publish
 from rules.models import Rule
+from rules.review import workflow
 from tests.rules.policies import SAMPLES
 from tests.support.inprocess import Api
 
@@ -87,7 +88,7 @@ def test_an_upload_is_not_applied_over_a_change_made_since_its_diff(staff, set_p
 
 
 def test_an_upload_under_review_goes_to_the_draft(staff):
-    review.configure(enabled=True, second_person=False)
+    workflow.configure(enabled=True, second_person=False)
     client = staff("operator")
     assert "A draft is waiting" in confirm(client, upload(client)).text
     assert publish.newest().number == 3
@@ -101,16 +102,16 @@ def test_a_broken_upload_names_its_line(staff):
 
 
 def test_an_edit_through_ones_own_key_cannot_be_approved_by_oneself(staff):
-    review.configure(enabled=True, second_person=True)
+    workflow.configure(enabled=True, second_person=True)
     client = staff("operator", "approver")
     assert Api(created_by=client.user.username).put("/v1/policy", {"format": 1}).status_code == 202
     reply = client.post(url("approve_draft"), {"seen": publish.draft_digest()}, follow=True)
     assert "someone else must approve" in reply.text
-    assert not review.state().approved_by
+    assert not workflow.state().approved_by
 
 
 def test_a_draft_broken_by_plain_sql_is_explained_and_can_be_discarded(staff):
-    review.configure(enabled=True, second_person=False)
+    workflow.configure(enabled=True, second_person=False)
     Rule.objects.update(target={"model": "gone"})
     client = staff("operator")
     assert "not a valid policy" in client.get(url("draft")).text

@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from routingplane.audit import rollups
-from rules.findings import current_findings
 from rules.models import Version
+from rules.review.findings import current_findings
 
 ITEMS = [{"id": "a", "provider": "acme", "price": {"input": 1, "output": 1}}]
 

@@ -1,0 +1,186 @@
+"""Locks, and what this process knows of the database's state, so that an outage is refused at once."""
+
+import fcntl
+import logging
+import os
+import socket
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import blake2b
+from typing import Any
+
+from django.conf import settings
+from django.db import InterfaceError, InternalError, OperationalError, connection, connections, transaction
+from django.db.backends.signals import connection_created
+from psycopg import errors
+from psycopg.pq import DiagnosticField
+
+from routingplane.core.errors import Unavailable
+
+log = logging.getLogger(__name__)
+# InternalError is how PostgreSQL says that it is read-only, or that it has ended a silent transaction.
+OUTAGE = (OperationalError, InterfaceError, InternalError)
+# A process that freezes, or whose host vanishes, must not keep its locks, nor the others wait for them without end.
+_SESSION = """
+    SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '60s';
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
+"""
+
+_down = False
+_recoveries = 0
+_thread = threading.local()
+# Django's objects, not psycopg's: Django queries on a new connection before it tells anyone of it.
+_links: "weakref.WeakSet[Any]" = weakref.WeakSet()
+
+
+def is_postgres() -> bool:
+    return settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
+
+
+def is_down() -> bool:
+    return _down
+
+
+def mark(*, down: bool) -> None:
+    global _down, _recoveries
+    if down != _down:
+        log.warning("The database cannot be reached, or is read-only" if down else "The database is back")
+        _recoveries += not down
+        _down = down
+
+
+def unavailable() -> Unavailable:
+    return Unavailable("The database cannot be reached. Try again shortly.", retry_after=1)
+
+
+def check_writable() -> None:
+    """A demoted primary, or a hosted server whose disk is full, still answers reads."""
+    if is_postgres():
+        with connection.cursor() as cursor:
+            cursor.execute("SHOW transaction_read_only")
+            if cursor.fetchone()[0] == "on":
+                raise OperationalError("The database is read-only.")
+
+
+def drop_stale_connection() -> None:
+    """A connection from before an outage is dead, though it does not know that until it is used."""
+    if not hasattr(_thread, "recoveries"):
+        _thread.recoveries = 0
+        _links.add(connections["default"])
+    if _thread.recoveries != _recoveries:
+        _thread.recoveries = _recoveries
+        if not connection.in_atomic_block:
+            connection.close()
+
+
+@contextmanager
+def required() -> Iterator[None]:
+    """Work that cannot do without the database: an outage becomes a 503, with no waiting once it is known."""
+    if _down:
+        raise unavailable()
+    drop_stale_connection()
+    try:
+        yield
+    except OUTAGE as error:
+        log.warning("A query failed: %s", type(error).__name__)
+        if not connection.in_atomic_block:
+            connection.close()
+        raise unavailable() from error
+
+
+def call(function: str, argument: bytes) -> bytes:
+    """The answer of a PostgreSQL function, as text. Straight through libpq: a cursor would slow every settlement."""
+    if not connection.get_autocommit():
+        # psycopg begins a transaction only with its first statement, so there it must not be gone around.
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {function}(%s)::text", [argument.decode()])
+            return cursor.fetchone()[0].encode()
+    with connection.wrap_database_errors:
+        result = connection.connection.pgconn.exec_params(f"SELECT {function}($1)".encode(), [argument])
+        if result.error_message:
+            # A server that has gone gives no code.
+            code = result.error_field(DiagnosticField.SQLSTATE) or b"connection_failure"
+            raise errors.lookup(code.decode())(result.error_message.decode(errors="replace"))
+        return result.get_value(0, 0)
+
+
+def hang_up() -> None:
+    """Wake every thread that is waiting on a frozen server, which no timeout of the server's own would do."""
+    for each in list(_links):
+        with suppress(Exception), socket.socket(fileno=os.dup(each.connection.fileno())) as twin:
+            twin.shutdown(socket.SHUT_RDWR)
+
+
+def _set_up(connection: Any, **_: Any) -> None:
+    if connection.vendor == "postgresql":
+        _links.add(connection)
+        with connection.wrap_database_errors:
+            connection.connection.execute(_SESSION)
+
+
+connection_created.connect(_set_up)
+
+
+@contextmanager
+def brief() -> Iterator[None]:
+    """A transaction that requests queue behind. PostgreSQL ends it if this process falls silent for two seconds."""
+    outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if outermost and is_postgres():
+            with connection.cursor() as cursor:
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = '2s'")
+        yield
+
+
+def lock_key(*name: object) -> int:
+    return int.from_bytes(blake2b(repr(name).encode(), digest_size=8).digest(), signed=True)
+
+
+def lock(*name: object, shared: bool = False) -> None:
+    """Hold `name` until the transaction ends. SQLite's immediate transactions already exclude each other."""
+    if is_postgres():
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [lock_key(*name)])
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every read inside sees the same moment, and no writer has to wait for it."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        # Not `atomic`, which on SQLite takes the one write lock.
+        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if is_postgres() else "BEGIN DEFERRED")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
+@contextmanager
+def alone(name: str, *, wait: bool = False) -> Iterator[bool]:
+    """Whether this is the only holder of `name` in any process. It spans transactions, and dies with its holder."""
+    if is_postgres():
+        with connection.cursor() as cursor:
+            take = "SET LOCAL lock_timeout = 0; SELECT pg_advisory_lock" if wait else "SELECT pg_try_advisory_lock"
+            cursor.execute(f"{take}(%s)", [lock_key(name)])
+            held = wait or cursor.fetchone()[0]
+        try:
+            yield held
+        finally:
+            if held and connection.connection:
+                with suppress(*OUTAGE), connection.cursor() as cursor:
+                    cursor.execute("SELECT pg_advisory_unlock(%s)", [lock_key(name)])
+        return
+    (folder := settings.HOME / "locks").mkdir(exist_ok=True)
+    with open(folder / name, "w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            held = False
+        else:
+            held = True
+        yield held

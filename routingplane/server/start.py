@@ -1,0 +1,68 @@
+"""Starts the production server."""
+
+import os
+import shutil
+import socket
+import sys
+from typing import NoReturn
+
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import connections
+
+from routingplane.server.sockets import allow_many_sockets
+from rules import publish, snapshot
+
+# For the gateway to end and book the calls that outlast the drain.
+_GRACE_SECONDS = 12
+# Granian waits half an hour at most.
+MAX_DRAIN_SECONDS = 1500
+
+
+def check_port(host: str, port: int) -> None:
+    """The server shares its port between workers, so it would share it with another `serve` without a word."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
+
+
+def _share_metrics(host: str, port: int) -> None:
+    """Each worker counts in files of this folder, so that whichever is scraped can give the sum."""
+    folder = settings.HOME / "metrics" / f"{socket.gethostname()}-{host}-{port}"
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise CommandError(f"ROUTINGPLANE_HOME must be writable, for the metrics: {error}") from None
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
+
+
+def serve(host: str, port: int, workers: int) -> NoReturn:
+    """Becomes Granian, so that the supervising process does not keep a copy of Django in memory."""
+    if not 0 <= settings.DRAIN_SECONDS <= MAX_DRAIN_SECONDS:
+        raise CommandError(f"ROUTINGPLANE_DRAIN_SECONDS must be between 0 and {MAX_DRAIN_SECONDS:,}.")
+    host = "127.0.0.1" if host == "localhost" else host
+    check_port(host, port)
+    _share_metrics(host, port)
+    publish.adopt_environment()
+    for warning in snapshot.live.fresh().warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    connections.close_all()
+    allow_many_sockets()
+    print(f"Serving on http://{host}:{port}/ (admin at /admin/, API reference at /v1/docs)", flush=True)
+    options = {
+        "interface": "asgi",
+        "host": host,
+        "port": port,
+        "workers": workers,
+        "backlog": 4096,
+        "backpressure": 4096,
+        "log-level": "warning",
+        "workers-kill-timeout": settings.DRAIN_SECONDS + _GRACE_SECONDS,
+    }
+    arguments = [f"--{name}={value}" for name, value in options.items()]
+    flags = ["--no-ws", "--respawn-failed-workers"]
+    os.execv(
+        sys.executable, [sys.executable, "-P", "-m", "granian", *arguments, *flags, "routingplane.asgi:application"]
+    )

@@ -1,0 +1,85 @@
+"""The page that explains one decision."""
+
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+
+from billing.models import Entry
+from routingplane.audit import store
+from routingplane.audit.models import ERASED, Result
+from routingplane.audit.record import Record
+from routingplane.core.errors import NotFound, Unavailable
+from routingplane.core.pages import render_page
+from routingplane.workbench.decision_path import path_of
+from routingplane.workbench.decisions.list_page import TONES
+from rules import snapshot
+from rules.engine.document import to_plain
+from rules.engine.money import spell_known
+from rules.engine.policy import Policy
+from rules.review.describe import rule_in_words
+
+
+def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
+    try:
+        record = store.find(decision_id)
+    except (NotFound, Unavailable) as refusal:
+        page = render_page(request, "workbench/decisions/missing.html", "Decision", refusal=refusal)
+        page.status_code = refusal.status
+        return page
+    policy = snapshot.at(record.decided_version or record.policy_version)
+    row = Result.objects.defer("record").filter(id=record.id).first()
+    entries = Entry.objects.filter(decision_id=record.id).order_by("id")
+    return render_page(
+        request,
+        "workbench/decisions/story.html",
+        f"Decision {record.id}",
+        record=record,
+        row=row,
+        tone=TONES.get(record.status, ""),
+        erased=(record.request.user_id or "").startswith(ERASED),
+        path=path_of(record, policy),
+        version=policy.version,
+        asked=_asked(record),
+        rule=_rule_then(record, policy),
+        amounts=_amounts(record, row),
+        calls=[*record.settlement.attempts, record.settlement.call] if record.settlement else [],
+        entries=[(each, *(spell_known(n or None) for n in (each.held, each.cost, each.credits))) for each in entries],
+    )
+
+
+def _asked(record: Record) -> list[tuple[str, str]]:
+    given = msgspec.to_builtins(record.request)
+    return [
+        (name, value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode())
+        for name, value in given.items()
+    ]
+
+
+def _rule_then(record: Record, policy: Policy) -> dict[str, Any] | None:
+    if not record.decision.rule or not (found := policy.rules.get(record.decision.rule.id)):
+        return None
+    rule, today = found.rule, snapshot.live.get().rules.get(found.rule.id)
+    return {
+        "rule": rule,
+        "words": rule_in_words(rule, {model.id: model.item.name for model in policy.models}),
+        "source": msgspec.json.format(msgspec.json.encode(to_plain(rule))).decode(),
+        "since": "Deleted since" if not today else "Changed since" if today.rule != rule else "",
+    }
+
+
+def _amounts(record: Record, row: Result | None) -> dict[str, str | None]:
+    """The row has what repricing added. It may be a revision behind the record, so the record gives the rest."""
+
+    def corrected(amount: int | None, correction: int | None) -> str | None:
+        return spell_known(amount if correction is None else (amount or 0) + correction)
+
+    return {
+        "cost": corrected(record.booked, row.cost_correction if row else None),
+        "credits": corrected(
+            record.settlement.credits if record.settlement else None, row.credits_correction if row else None
+        ),
+        "correction": spell_known(row.cost_correction) if row else None,
+        "held": spell_known(record.held),
+    }

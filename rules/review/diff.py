@@ -1,0 +1,158 @@
+"""What differs between two policy documents, as data for a page and as text for a terminal."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from rules.engine.document import Document, Rule, to_plain
+from rules.review.describe import SHOWN, Names, rule_in_words
+
+Kind = Literal["added", "removed", "changed"]
+UNSET = "not set"
+
+_LISTS = {"providers": "provider", "items": "model", "rules": "rule"}
+_MAPS = {"tiers": "tier", "agents": "agent", "tasks": "task", "defaults": "default"}
+_GROUPS = ("fallbacks", "trial", "billing")
+_SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+
+
+class FieldChange(msgspec.Struct, frozen=True):
+    """`before` is empty where the whole entry is new, and `after` where it is gone."""
+
+    field: str
+    before: str
+    after: str
+
+
+class Change(msgspec.Struct, frozen=True):
+    """One entry of a section. `before` and `after` give a rule in words, where those words are news."""
+
+    kind: Kind
+    section: str
+    id: str
+    title: str
+    fields: list[FieldChange]
+    before: str = ""
+    after: str = ""
+
+
+def diff(old: Document, new: Document) -> list[Change]:
+    """Both documents have been through `resolve`. No changes means that they are equal."""
+    old_names, new_names = ({item.id: item.name for item in document.items} for document in (old, new))
+    changes = []
+    for (section, key, noun), before, after in _pairs(old, new):
+        kind: Kind = "added" if before is None else "removed" if after is None else "changed"
+        name = getattr(before if after is None else after, "name", "")
+        title = f'{noun} "{name}" ({key})' if name and name != key else f"{noun} {key}".strip()
+        fields = _fields(before, after)
+        words = ["", ""]
+        if section == "rules":
+            words = [_words(before, old_names), _words(after, new_names)]
+            if kind != "changed" and not _abridged("".join(words)):
+                fields = [each for each in fields if not each.field.startswith(("condition", "target"))]
+            elif words[0] == words[1]:
+                words = ["", ""]
+        changes.append(Change(kind, section, key, title, fields, *words))
+    return changes
+
+
+def diff_text(changes: list[Change]) -> str:
+    lines = []
+    for change in changes:
+        lines.append(f"{_SIGNS[change.kind]} {change.title}")
+        labels = ("was: ", "now: ") if change.kind == "changed" else ("", "")
+        lines += [
+            f"    {label}{words}" for label, words in zip(labels, (change.before, change.after), strict=True) if words
+        ]
+        for each in change.fields:
+            value = f"{each.before} → {each.after}" if change.kind == "changed" else each.before or each.after
+            lines.append(f"    {each.field}: {value}" if each.field else f"    {value}")
+    return "\n".join(map(printable, lines)) or "No changes."
+
+
+def printable(line: str) -> str:
+    """A name in a policy can neither start a line of its own nor command the terminal."""
+    return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+
+
+def diff_summary(changes: list[Change], shown: int = 3) -> str:
+    """One line, such as: changed rule "Images" (images), added model haiku."""
+    parts = [f"{change.kind} {change.title}" for change in changes[:shown]]
+    if len(changes) > shown:
+        parts.append(f"and {len(changes) - shown:,} more")
+    return ", ".join(parts) or "no changes"
+
+
+def _pairs(old: Document, new: Document) -> Iterator[tuple[tuple[str, str, str], Any, Any]]:
+    for section, noun in (_LISTS | _MAPS).items():
+        before, after = getattr(old, section), getattr(new, section)
+        if section in _LISTS:
+            before, after = ({part.id: part for part in parts} for parts in (before, after))
+        for key in after | before:
+            if before.get(key) != after.get(key):
+                yield (section, key, noun), before.get(key), after.get(key)
+    for section in _GROUPS:
+        if getattr(old, section) != getattr(new, section):
+            yield (section, "", section), getattr(old, section), getattr(new, section)
+
+
+def _words(rule: Rule | None, names: Names) -> str:
+    return rule_in_words(rule, names) if rule else ""
+
+
+def _abridged(words: str) -> bool:
+    """Whoever approves a change must be able to see all of it."""
+    return " more" in words or "…" in words
+
+
+def _fields(before: Any, after: Any) -> list[FieldChange]:
+    old, new = (dict(_leaves(to_plain(part))) if part is not None else {} for part in (before, after))
+    if before is None or after is None:
+        given = ((field, _spell(value)) for field, value in (old | new).items() if field not in ("id", "name"))
+        return [
+            FieldChange(field, "", text) if before is None else FieldChange(field, text, "") for field, text in given
+        ]
+    return [
+        FieldChange(field, *_spell_both(old.get(field, _usual(before, field)), new.get(field, _usual(after, field))))
+        for field in old | new
+        if old.get(field) != new.get(field)
+    ]
+
+
+def _usual(part: Any, field: str) -> Any:
+    """A document leaves out a field that has its usual value, but "enabled: true → false" reads better."""
+    value = getattr(part, field, None)
+    return value if isinstance(value, str | int) else None
+
+
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and (value or not path or path == "tools"):
+        for key, each in value.items():
+            yield from _leaves(each, f"{path}.{key}" if path else key)
+    else:
+        yield path, value
+
+
+def _spell_both(before: Any, after: Any) -> tuple[str, str]:
+    """Of two long lists, only the entries that differ."""
+    if isinstance(before, list) and isinstance(after, list):
+        old, new = [_spell(each) for each in before], [_spell(each) for each in after]
+        shared = set(old) & set(new)
+        if len(shared) > SHOWN and [each for each in old if each in shared] == [each for each in new if each in shared]:
+            was, now = ([f"{len(shared):,} unchanged", *(x for x in side if x not in shared)] for side in (old, new))
+            return ", ".join(was), ", ".join(now)
+    return _spell(before), _spell(after)
+
+
+def _spell(value: Any) -> str:
+    if value is None or value == "":
+        return UNSET
+    if isinstance(value, str):
+        return value if value.isprintable() else json.dumps(value)
+    if isinstance(value, list) and value:
+        return ", ".join(_spell(each) for each in value)
+    if isinstance(value, dict) and value.keys() == {"model", "weight"}:
+        return f"{value['model']} ×{value['weight']}"
+    return json.dumps(value, ensure_ascii=False)
