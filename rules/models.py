@@ -14,6 +14,7 @@ class Rule(models.Model):
     id = models.CharField(primary_key=True, max_length=MAX_ID)
     name = models.CharField(max_length=MAX_ID, blank=True)
     scene = models.CharField(max_length=20, blank=True, choices=choices(ROUTED_SCENES))
+    serves = models.JSONField(null=True, blank=True, help_text="Virtual models. Empty means Auto.")
     priority = models.IntegerField(default=0)
     enabled = models.BooleanField(default=True)
     shadow = models.BooleanField(default=False)

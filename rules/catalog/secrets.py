@@ -32,9 +32,10 @@ STATES: dict[State, str] = {
 _KEY = re.compile(r"[!-~]+")
 
 
-def _cipher() -> MultiFernet:
+def cipher(purpose: str = "provider keys") -> MultiFernet:
+    """Encrypts under SECRET_KEY. Each purpose gets a key of its own."""
     digests = [
-        salted_hmac("provider keys", "", each, algorithm="sha256").digest()
+        salted_hmac(purpose, "", each, algorithm="sha256").digest()
         for each in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
     ]
     return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
@@ -52,7 +53,7 @@ def store(provider: Provider, key: str) -> None:
 
     The key is tied to the provider's host. Otherwise whoever can edit an address could have the key sent to them.
     """
-    provider.secret = _cipher().encrypt(f"{key} {origin(provider.base_url)}".encode()).decode() if key else ""
+    provider.secret = cipher().encrypt(f"{key} {origin(provider.base_url)}".encode()).decode() if key else ""
     Provider.objects.filter(id=provider.id).update(secret=provider.secret)
     health.restore_provider(provider.id)
     touch(TOPIC)
@@ -60,11 +61,11 @@ def store(provider: Provider, key: str) -> None:
 
 class Keyring:
     def __init__(self) -> None:
-        cipher = _cipher()
+        keys = cipher()
         self._typed: dict[str, list[str] | None] = {}
         for provider, secret in Provider.objects.exclude(secret="").values_list("id", "secret"):
             try:
-                self._typed[provider] = cipher.decrypt(secret).decode().split(" ", 1)
+                self._typed[provider] = keys.decrypt(secret).decode().split(" ", 1)
             except InvalidToken:
                 self._typed[provider] = None
 

@@ -1,0 +1,6 @@
+"""What the catalog tells the apps above it."""
+
+from django.dispatch import Signal
+
+# Sent with `item` (its id), `reason` and `until`, in the transaction that starts a cool-down for all projects.
+item_cooled = Signal()
