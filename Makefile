@@ -3,8 +3,14 @@ PYTHON ?= python3
 UV := $(if $(shell uv --version 2>/dev/null),uv,.tools/uv/bin/uv)
 BIN := .venv/bin
 READY := .venv/.synced
+# Many tests wait for servers, so there are more workers than cores. A file's tests share their servers, and one worker.
+WORKERS ?= $(shell expr 2 '*' `getconf _NPROCESSORS_ONLN`)
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 # On PostgreSQL only the in-process tests run again: the others bring their own database or use none.
-ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(BIN)/pytest --database-tests-only
+ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(PYTEST) --database-tests-only
+
+# Without .pyc files, each command takes three times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench drills
 
@@ -12,7 +18,7 @@ demo: $(READY)
 	$(BIN)/routingplane demo $(ARGS)
 
 test: $(READY)
-	env -u DATABASE_URL -u REDIS_URL $(BIN)/pytest $(ARGS)
+	env -u DATABASE_URL -u REDIS_URL $(PYTEST) $(ARGS)
 	env -u REDIS_URL $(ON_POSTGRES) $(ARGS)
 
 lint: $(READY)

@@ -1,9 +1,12 @@
 import os
 import signal
+import sys
 
 import pytest
 from django.test import TransactionTestCase
 
+# Containers often forbid .pyc files, and each parallel worker would then compile every library again.
+sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import programs  # noqa: E402

@@ -53,6 +53,9 @@ class Client:
     def put(self, path, body, headers=None):
         return self.request("PUT", path, body, headers)
 
+    def patch(self, path, body):
+        return self.request("PATCH", path, body)
+
     def delete(self, path):
         return self.request("DELETE", path)
 

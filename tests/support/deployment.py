@@ -1,8 +1,6 @@
 """routingplane as its users run it: real commands and server processes, in a scratch directory."""
 
-import atexit
 import contextlib
-import functools
 import os
 import secrets
 import shutil
@@ -15,6 +13,7 @@ from typing import NamedTuple
 from tests.support.client import Client, answers
 from tests.support.processes import Process, eventually, free_port
 from tests.support.servers import Postgres, Redis, scratch_directory
+from tests.support.templates import template
 
 COMMAND = Path(sys.executable).with_name("routingplane")
 SECRET_KEY = secrets.token_urlsafe(50)
@@ -60,8 +59,8 @@ class Deployment:
 
     def __enter__(self):
         try:
-            template, self.key = _migrated(self.services)
-            self._lay_out(template)
+            self._lay_out(template("postgres", _migrate_postgres) if self.services else template("home", _migrate_home))
+            self.key = (self.directory / "operator.key").read_text()
             self._start()
         except BaseException:
             self._cleanup.close()
@@ -126,10 +125,11 @@ class Deployment:
         )
         return reply["version"]
 
-    def _lay_out(self, template=None):
+    def _lay_out(self, original=None):
         self.directory = self._cleanup.enter_context(scratch_directory())
-        if template:
-            shutil.copytree(template, self.directory, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.log"))
+        if original:
+            shutil.copytree(original, self.directory, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.log"))
+            self.directory.chmod(0o711)
         self.home = self.directory / "home"
         self.env = clean_environment(ROUTINGPLANE_HOME=str(self.home))
         if self.services:
@@ -155,18 +155,19 @@ class Deployment:
         return any(client["cmd"] == "brpop" for client in self.redis.client.client_list())
 
 
-@functools.cache
-def _migrated(services):
-    """A migrated database and its operator key. Copying it is many times quicker than migrating again."""
-    keep = contextlib.ExitStack()
-    atexit.register(keep.close)
-    template = keep.enter_context(scratch_directory())
-    blank = Deployment(services=services)
+def _migrate(blank, destination):
     with blank._cleanup:
         blank._lay_out()
-        blank.run("migrate")
-        key = blank.create_key("operator", name="tests")
-        if services:
+        key = blank.run("key", "create", "tests", "--role", "operator").stdout.strip()
+        (blank.directory / "operator.key").write_text(key)
+        if blank.postgres:
             blank.postgres.close()
-        shutil.copytree(blank.directory, template, dirs_exist_ok=True)
-    return template, key
+        shutil.copytree(blank.directory, destination, dirs_exist_ok=True)
+
+
+def _migrate_home(destination):
+    _migrate(Deployment(), destination)
+
+
+def _migrate_postgres(destination):
+    _migrate(Deployment(services=True), destination)

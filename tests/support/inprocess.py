@@ -1,16 +1,23 @@
 """Fixtures for tests that run inside this process, on Django's test database."""
 
 import json
+import sqlite3
+import subprocess
 import uuid
+from contextlib import closing
 
 import pytest
 from django.contrib.auth.models import Group, User
+from django.db import connection
+from django.db.backends.signals import connection_created
 from django.test import Client
 
 from routingplane.access import keys
 from routingplane.access.models import ApiKey
 from rules import publish
 from rules.engine.document import parse
+from tests.support.deployment import COMMAND, clean_environment
+from tests.support.templates import template
 
 
 class Api:
@@ -36,6 +43,24 @@ class Api:
     def route(self, **request):
         """The decision's JSON."""
         return self.post("/v1/route", request).json()
+
+
+def _migrate_sqlite(home):
+    subprocess.run([COMMAND, "migrate", "-v0"], env=clean_environment(ROUTINGPLANE_HOME=str(home)), check=True)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(django_db_modify_db_settings_parallel_suffix):
+    """SQLite's test database starts as a copy of a migrated one, so that Django finds no migration left to run."""
+    if connection.vendor != "sqlite":
+        return
+
+    def restore(connection, **_):
+        connection_created.disconnect(restore)
+        with closing(sqlite3.connect(template("sqlite", _migrate_sqlite) / "routingplane.sqlite3")) as migrated:
+            migrated.backup(connection.connection)
+
+    connection_created.connect(restore, weak=False)
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ class Postgres(Process):
                 shutil.chown(path, DATABASE_OWNER["user"])
         if fresh:
             options = ["--username=routingplane", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+            options.append("--wal-segsize=1")  # a small directory is quick to copy
             initdb = [programs.postgres_bin() / "initdb", *options, self.data]
             subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=self.data, **DATABASE_OWNER)
         # A killed server's number may linger as a zombie, which PostgreSQL takes for a live rival.
