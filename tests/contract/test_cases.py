@@ -27,6 +27,10 @@ def test_the_contract_holds(deployment, sentence):
         ({"fallbacks": []}, {"fallbacks": ["x"]}),
         ({"routed": 1}, {"routed": True}),
         ({"why": "no rule"}, {"why": "~budget"}),
+        ({"why": "over budget"}, {"why": "!budget"}),
+        ({"data": [1, 2]}, {"data": "#1"}),
+        ({"retry-after": "61"}, {"retry-after": "1..60"}),
+        ({"key": "rp-secret"}, {"key": "(absent)"}),
     ],
 )
 def test_the_runner_notices_a_wrong_answer(got, wanted):
