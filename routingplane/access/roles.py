@@ -4,9 +4,9 @@ from fnmatch import fnmatch
 
 from django.contrib.auth.models import Group, Permission, User
 
-_APPS = ("rules", "catalog", "learning", "trials", "billing", "audit", "access", "workbench", "auth")
+_APPS = ("rules", "catalog", "learning", "trials", "billing", "alerts", "audit", "access", "workbench", "auth")
 ROLES: dict[str, tuple[str, ...]] = {
-    "operator": ("rules.*", "catalog.*", "learning.*", "trials.*", "billing.*", "access.*", "workbench.*"),
+    "operator": ("rules.*", "catalog.*", "learning.*", "trials.*", "billing.*", "alerts.*", "access.*", "workbench.*"),
     "approver": ("rules.approve_draft",),
     "finance": ("billing.*_budget", "billing.change_ticket", "billing.reprice_entry"),
     "analyst": (),
