@@ -16,10 +16,16 @@ from routingplane.access.roles import DESCRIPTIONS, ROLES
 from rules.admin.base import ListAdmin, badge
 
 admin.site.unregister([User, Group])
+# Single sign-on sets these again at each sign-in.
+_FROM_PROVIDER = ("first_name", "last_name", "email", "is_staff", "is_superuser", "groups")
 
 
 def _is_superuser(request: HttpRequest) -> bool:
     return bool(getattr(request.user, "is_superuser", False))
+
+
+def _uses_sign_on(user: User | None) -> bool:
+    return hasattr(user, "sign_on")
 
 
 class _ForSuperusers(ListAdmin):
@@ -43,20 +49,23 @@ class _Roles(forms.ModelMultipleChoiceField):
 @admin.register(User)
 class UserAdmin(stock.UserAdmin, _ForSuperusers):
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
-    intro = "The people who sign in here. Only a superuser can add them or change their roles."
-    list_display = ("username", "email", "roles", "is_active", "last_login")
+    intro = (
+        "The people who sign in here. Only a superuser can add them or change their roles. "
+        "Those who use single sign-on get their roles from their groups, each time that they sign in."
+    )
+    list_display = ("username", "email", "roles", "signs_in_with", "is_active", "last_login")
     list_filter = ("groups", "is_superuser", "is_active")
     filter_horizontal = ()
     readonly_fields = ("last_login", "date_joined")
     add_fieldsets = ((None, {"fields": ("username", "password1", "password2", "groups")}),)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return super().get_queryset(request).prefetch_related("groups")
+        return super().get_queryset(request).select_related("sign_on").prefetch_related("groups")
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         if not obj:
             return self.add_fieldsets
-        password = ("password",) if _is_superuser(request) else ()
+        password = ("password",) if _is_superuser(request) and not _uses_sign_on(obj) else ()
         return (
             (None, {"fields": ("username", *password, "first_name", "last_name", "email")}),
             ("Rights", {"fields": ("is_active", "is_staff", "is_superuser", "groups", "last_login", "date_joined")}),
@@ -65,7 +74,8 @@ class UserAdmin(stock.UserAdmin, _ForSuperusers):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         """The last superuser must not be able to lock everyone out."""
         own = ("is_active", "is_staff", "is_superuser") if obj == request.user else ()
-        return (*self.readonly_fields, *own)
+        from_provider = _FROM_PROVIDER if _uses_sign_on(obj) else ()
+        return (*self.readonly_fields, *own, *from_provider)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return obj != request.user and super().has_delete_permission(request, obj)
@@ -87,6 +97,10 @@ class UserAdmin(stock.UserAdmin, _ForSuperusers):
     @admin.display(description="Roles")
     def roles(self, user: User) -> str:
         return badge("superuser", "warn") if user.is_superuser else ", ".join(each.name for each in user.groups.all())
+
+    @admin.display(description="Signs in with")
+    def signs_in_with(self, user: User) -> str:
+        return "single sign-on" if _uses_sign_on(user) else "a password"
 
 
 @admin.register(Group)
