@@ -7,6 +7,9 @@ from routingplane.core.errors import Invalid
 from rules.engine.pricing import Tokens
 from rules.engine.vocabulary import MAX_COUNT
 
+# What DeepSeek, proxies of Claude, Moonshot and Mistral call cache hits, directly under `usage`.
+_CACHE_HITS = ("prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens", "num_cached_tokens")
+
 
 class _Counts:
     """One level of a usage object. What is absent or null counts as zero."""
@@ -27,12 +30,12 @@ class _Counts:
     def part(self, name: str) -> "_Counts":
         return self._nested(self.fields.get(name), name)
 
-    def parts(self, name: str, key: str, value: str) -> "list[_Counts]":
-        """The entries of a list whose `key` is `value`."""
+    def parts(self, name: str, key: str, *values: str) -> "list[_Counts]":
+        """The entries of a list whose `key` is one of `values`."""
         entries = self.fields.get(name) or []
         if not isinstance(entries, list):
             raise Invalid(f"`{self.path}.{name}` must be a list.", self.param)
-        return [part for entry in entries if (part := self._nested(entry, name)).fields.get(key) == value]
+        return [part for entry in entries if (part := self._nested(entry, name)).fields.get(key) in values]
 
     def _nested(self, fields: Any, name: str) -> "_Counts":
         if fields is not None and not isinstance(fields, dict):
@@ -43,30 +46,38 @@ class _Counts:
 def _chat(usage: _Counts) -> Tokens:
     """OpenAI's chat shape, and the many names that compatible servers give to cache hits."""
     details, prompt = usage.part("prompt_tokens_details"), usage["prompt_tokens"]
+    read = details["cached_tokens"] or next(filter(None, map(usage.__getitem__, _CACHE_HITS)), 0)
+    written = details["cache_write_tokens"] or usage["cache_creation_input_tokens"]
     return Tokens(
         input=prompt,
         # Gemini and xAI leave thinking out of `completion_tokens`: it shows only in the total.
         output=max(usage["completion_tokens"], usage["total_tokens"] - prompt),
-        cache_read=details["cached_tokens"] or usage["prompt_cache_hit_tokens"] or usage["cache_read_input_tokens"],
-        cache_write=details["cache_write_tokens"] or usage["cache_creation_input_tokens"],
+        cache_read=read,
+        cache_write=_not_also_read(written, read, prompt),
     )
+
+
+def _not_also_read(written: int, read: int, total: int) -> int:
+    """For Gemini, OpenRouter counts the same tokens as written to the cache and as read from it."""
+    return min(written, total - read) if max(written, read) <= total else written
 
 
 def _responses(usage: _Counts) -> Tokens:
     """OpenAI's Responses shape, or the one that a settlement answers with. In both, the input includes the cache."""
-    details = usage.part("input_tokens_details")
+    details, total = usage.part("input_tokens_details"), usage["input_tokens"]
+    read = details["cached_tokens"] or usage["cache_read_tokens"]
     return Tokens(
-        input=usage["input_tokens"],
-        output=max(usage["output_tokens"], usage["total_tokens"] - usage["input_tokens"]),
-        cache_read=details["cached_tokens"] or usage["cache_read_tokens"],
-        cache_write=details["cache_write_tokens"] or usage["cache_write_tokens"],
+        input=total,
+        output=max(usage["output_tokens"], usage["total_tokens"] - total),
+        cache_read=read,
+        cache_write=_not_also_read(details["cache_write_tokens"], read, total) or usage["cache_write_tokens"],
         cache_write_1h=details.part("cache_write_tokens_details")["ttl_12h_tokens"],
     )
 
 
 def _anthropic(usage: _Counts) -> Tokens:
-    # Compaction is billed, but left out of the counts at the top.
-    steps = [usage, *usage.parts("iterations", "type", "compaction")]
+    # Compaction and an advisor's answers are billed, but left out of the counts at the top.
+    steps = [usage, *usage.parts("iterations", "type", "compaction", "advisor_message")]
     read = sum(step["cache_read_input_tokens"] for step in steps)
     written = long_lived = 0
     for step in steps:

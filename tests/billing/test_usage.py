@@ -25,6 +25,16 @@ SHAPES = {
         Tokens(80, 0, 64),
     ),
     "deepseek gives its hits alone": ({"prompt_tokens": 80, "prompt_cache_hit_tokens": 64}, Tokens(80, 0, 64)),
+    "moonshot gives its hits at the top": ({"prompt_tokens": 80, "cached_tokens": 64}, Tokens(80, 0, 64)),
+    "mistral has a name of its own": ({"prompt_tokens": 80, "num_cached_tokens": 64}, Tokens(80, 0, 64)),
+    "openrouter counts gemini's cache as both written and read": (
+        {"prompt_tokens": 3000, "prompt_tokens_details": {"cached_tokens": 2990, "cache_write_tokens": 2990}},
+        Tokens(3000, 0, 2990, 10),
+    ),
+    "the same in the responses shape": (
+        {"input_tokens": 3000, "input_tokens_details": {"cached_tokens": 2990, "cache_write_tokens": 2990}},
+        Tokens(3000, 0, 2990, 10),
+    ),
     "responses": (
         {
             "input_tokens": 500,
@@ -61,6 +71,18 @@ SHAPES = {
             ],
         },
         Tokens(50_200, 100),
+    ),
+    "anthropic leaves an advisor out of the top": (
+        {
+            "input_tokens": 300,
+            "output_tokens": 30,
+            "iterations": [
+                {"type": "message", "input_tokens": 100, "output_tokens": 20},
+                {"type": "advisor_message", "input_tokens": 4000, "output_tokens": 500},
+                {"type": "message", "input_tokens": 200, "output_tokens": 10},
+            ],
+        },
+        Tokens(4300, 530),
     ),
     "gemini counts thoughts and tool prompts apart": (
         {
