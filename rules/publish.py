@@ -24,6 +24,7 @@ from rules.engine.vocabulary import MAX_COUNT, MAX_ID
 from rules.models import Review, Version
 from rules.review.describe import series
 from rules.review.diff import diff, diff_summary, printable
+from rules.signals import draft_waiting
 
 SYSTEM = "system"
 MAX_NOTE = 1000
@@ -74,6 +75,8 @@ def editing(author: str, note: str = "") -> Iterator[Edit]:
             return
         edit.drafted = (after := digest(document)) != live.digest
         if after != before:
+            if edit.drafted and not review.editors:
+                draft_waiting.send(Review, author=author, digest=after)
             review.editors = sorted({*review.editors, author}) if edit.drafted else []
             review.approved_by = review.approved_digest = ""
             review.save()

@@ -13,12 +13,13 @@ from rules.engine.request import Facts, Request
 class Subject:
     """The values of one request that conditions look at."""
 
-    __slots__ = ("agent", "facts", "input_tokens", "metadata", "project", "task", "tier", "toolsets", "user")
+    __slots__ = ("agent", "facts", "input_tokens", "key", "metadata", "project", "task", "tier", "toolsets", "user")
 
     def __init__(self, request: Request, facts: Facts, tier: str | None) -> None:
         self.facts = facts
         self.user = request.user_id
         self.project = request.project
+        self.key = facts.key.id if facts.key else None
         self.agent = request.agent
         self.task = request.task
         self.tier = tier
@@ -106,6 +107,7 @@ _BUILDERS: dict[str, Builder] = {
     "inAutoModelTrial": lambda _, rule: (lambda s: s.facts.in_trial, lambda s: "a user in trial"),
     "users": _listed("user"),
     "projects": _listed("project"),
+    "keys": _listed("key"),
     "agents": _listed("agent"),
     "tasks": _listed("task"),
     "tiers": _listed("tier"),

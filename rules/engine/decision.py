@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from rules.engine.reasons import Reason
+
 
 class Requested(msgspec.Struct, frozen=True):
     item: str
@@ -33,7 +35,10 @@ class Shadowed(msgspec.Struct, frozen=True):
 
 
 class Decision(msgspec.Struct, omit_defaults=True):
-    """`code` is set, and `selected` is None, where the request is rejected. `estimate` is in billionths of a USD."""
+    """`code` is set, and `selected` is None, where the request is rejected. Amounts are in billionths.
+
+    `why` is `reason` as an English sentence. Records of older releases have only `why`.
+    """
 
     why: str
     code: str | None = None
@@ -50,6 +55,11 @@ class Decision(msgspec.Struct, omit_defaults=True):
     shadows: list[Shadowed] = []
     # The percent rules that would have served it, had the user been in their share.
     outside: list[str] = []
+    reason: Reason | None = None
+    # What a wallet holds for it. Set only in a prepaid project.
+    estimate_credits: int | None = None
+    # Where the code is `at_capacity`: the items that would have served, had they had room.
+    full: list[str] = []
 
 
 class TriedCondition(msgspec.Struct):

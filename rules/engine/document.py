@@ -1,5 +1,6 @@
 """The shape of a policy document. Each struct checks and normalises what it can see by itself."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -12,7 +13,10 @@ from rules.engine.money import Amount, plain
 from rules.engine.vocabulary import (
     AUTO,
     CAPABILITIES,
+    SYSTEM_PROVIDER,
     TIER_NAMES,
+    Auth,
+    CacheMarks,
     Capability,
     Category,
     Count,
@@ -20,6 +24,7 @@ from rules.engine.vocabulary import (
     Id,
     Label,
     Position,
+    Protocol,
     RoutedScene,
     Scene,
     Summary,
@@ -31,6 +36,9 @@ MAX_ENTRIES = 10_000
 MAX_NESTING = 8
 Percent = Annotated[int, Meta(ge=0, le=100)] | Annotated[float, Meta(ge=0, le=100)]
 Weight = Count | Annotated[float, Meta(ge=0, le=1e9)]
+Protocols = Protocol | Literal[""] | list[Protocol] | None
+MAX_RETRIES = 10
+LIMITS = ("rpm", "tpm", "max_parallel")
 TOKEN_RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 
 
@@ -85,19 +93,78 @@ def check_address(url: str, name: str) -> None:
         raise ValueError(f"`{name}` may not carry a user name or password")
 
 
+_KEY_VARIABLE = re.compile(r"(?:^|_)API_KEY(?:_|$)")
+_HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
+_SECRET_HEADER = re.compile(r"authorization|cookie|secret|password|(?:^|[-_])(?:(?:api)?key|token|auth)$")
+_FRAMING_HEADERS = ("host", "content-length", "content-type", "content-encoding", "transfer-encoding", "connection")
+
+
+def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
+    """The headers in order, with their names in lower case."""
+    checked = {name.lower(): value for name, value in headers.items()}
+    if len(checked) < len(headers):
+        raise ValueError("`headers` names one header twice, in different letter case")
+    for name, value in checked.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError(f"`headers` has {name!r}, which is not a valid header name")
+        if _SECRET_HEADER.search(name):
+            raise ValueError(f'`headers` may not set "{name}": the policy holds no secrets. Use api_key_env')
+        if name in _FRAMING_HEADERS:
+            raise ValueError(f'`headers` may not set "{name}", which the gateway sets itself')
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f'`headers` gives "{name}" a value that is not one line of ASCII text')
+    return dict(sorted(checked.items()))
+
+
+def _canonical_protocols(given: Protocols) -> Protocols:
+    """One protocol is written as a name, and several as a list."""
+    listed = _listed_protocols(given)
+    return list(listed) if len(listed) > 1 else listed[0] if listed else None
+
+
+def _listed_protocols(given: Protocols) -> tuple[Protocol, ...]:
+    return tuple(dict.fromkeys(given)) if isinstance(given, list) else (given,) if given else ()
+
+
 class Provider(Part):
     id: Id
     name: Label = ""
     base_url: Text = ""
     api_key_env: Label = ""
     dialect: Literal["", "openai", "classic"] = ""
+    protocol: Protocols = None
+    auth: Auth | Literal[""] = "key"
+    region: Label = ""
+    headers: Annotated[dict[Id, Text], Meta(max_length=64)] = {}
+    drop: Annotated[list[Id], Meta(max_length=256)] = []
+    # Many YAML readers turn a bare `off` into false.
+    cache: CacheMarks | Literal[""] | bool = "auto"
+    retries: Annotated[int, Meta(ge=0, le=MAX_RETRIES)] = 1
 
     def __post_init__(self) -> None:
         if self.base_url:
             check_address(self.base_url, "base_url")
         # Otherwise whoever edits the policy could have any variable, such as the database's password, sent out.
-        if self.api_key_env and not self.api_key_env.endswith("_API_KEY"):
-            raise ValueError("`api_key_env` must name an environment variable that ends in _API_KEY")
+        if self.api_key_env and not _KEY_VARIABLE.search(self.api_key_env):
+            raise ValueError("`api_key_env` must name an environment variable with _API_KEY, such as AZURE_API_KEY_EU")
+        self.protocol = None if self.protocols == ("chat",) else _canonical_protocols(self.protocol)
+        # msgspec leaves a default out only if it is the same object, so each default is assigned again.
+        if self.auth in ("", "key"):
+            self.auth = "key"
+        if self.cache in ("", "auto", True):
+            self.cache = "auto"
+        self.cache = self.cache or "off"
+        if self.auth == "aws" and not self.region:
+            raise ValueError("`region` is required where `auth` is aws")
+        if not re.fullmatch(r"[a-z0-9-]*", self.region):
+            raise ValueError("`region` must be a region's code, such as us-east-1")
+        self.headers = _checked_headers(self.headers)
+        self.drop = list(dict.fromkeys(self.drop))
+
+    @property
+    def protocols(self) -> tuple[Protocol, ...]:
+        """The protocols that it speaks. A request in any other is translated to the first."""
+        return _listed_protocols(self.protocol) or ("chat",)
 
 
 class OnlyFor(Part):
@@ -122,6 +189,11 @@ class Item(Part):
     latency_ms: Count | None = None
     price: Rates | None = None
     credits: Rates | None = None
+    protocol: Protocols = None
+    target: "Target | None" = None
+    rpm: Count | None = None
+    tpm: Count | None = None
+    max_parallel: Count | None = None
 
     def __post_init__(self) -> None:
         if self.id in TIER_NAMES:
@@ -133,6 +205,19 @@ class Item(Part):
         self.only_for = None if self.only_for == OnlyFor() else self.only_for
         self.price = None if self.price == Rates() else self.price
         self.credits = None if self.credits == Rates() else self.credits
+        self.protocol = _canonical_protocols(self.protocol)
+        for name in LIMITS:
+            if getattr(self, name) == 0:
+                raise ValueError(f"`{name}` must be at least 1. Leave it out for no limit, or disable the item")
+
+    @property
+    def virtual(self) -> bool:
+        """A virtual model is a name for a choice among other items. Auto is one."""
+        return self.provider == SYSTEM_PROVIDER
+
+    def protocols(self, provider: Provider) -> tuple[Protocol, ...]:
+        """Its own protocols, else those of its provider."""
+        return _listed_protocols(self.protocol) or provider.protocols
 
 
 class Condition(Part, rename="camel"):
@@ -140,6 +225,7 @@ class Condition(Part, rename="camel"):
     in_auto_model_trial: bool | None = None
     users: list[Id] | None = None
     projects: list[Id] | None = None
+    keys: list[Id] | None = None
     agents: list[Id] | None = None
     tasks: list[Id] | None = None
     tiers: list[Tier] | None = None
@@ -197,7 +283,7 @@ class Learned(Part, rename="camel"):
     strong_share: Annotated[float, Meta(ge=0, le=1)]
 
 
-TARGET_KINDS = ("model", "models", "weights", "tier", "cheapest", "fastest", "learned")
+TARGET_KINDS = ("model", "models", "weights", "tier", "cheapest", "fastest", "learned", "least_busy")
 
 
 class Target(Part, rename="camel"):
@@ -208,8 +294,9 @@ class Target(Part, rename="camel"):
     cheapest: bool | list[Id] | None = None
     fastest: bool | list[Id] | None = None
     learned: Learned | None = None
+    least_busy: list[Id] | None = None
     fallbacks: list[Id] | None = None
-    sticky: Literal["user", "session"] | None = None
+    sticky: Literal["user", "session", "none"] | None = None
     effort: Effort | None = None
     summary: Summary | None = None
     allow_reasoning: bool = False
@@ -221,7 +308,9 @@ class Target(Part, rename="camel"):
         if self.tier and self.tier != "auto":
             self.tier = TIER_NAMES[self.tier]
         if not any(getattr(self, kind) for kind in TARGET_KINDS):
-            raise ValueError(f"A target needs one of {', '.join(TARGET_KINDS)}")
+            raise ValueError(
+                "A target needs one of model, models, weights, tier, cheapest, fastest, learned, leastBusy"
+            )
 
     @property
     def kind(self) -> str:
@@ -237,11 +326,18 @@ class Rule(Part, kw_only=True):
     shadow: bool = False
     condition: Condition | None = None
     target: Target
+    serves: list[Id] | None = None
 
     def __post_init__(self) -> None:
         self.name = self.name or self.id
         self.scene = self.scene or None
         self.condition = None if self.condition == Condition() else self.condition
+        self.serves = None if set(self.serves or ()) <= {AUTO} else list(dict.fromkeys(self.serves or ()))
+
+    @property
+    def served(self) -> list[str]:
+        """The virtual models whose requests it is tried for."""
+        return self.serves or [AUTO]
 
 
 class Agent(Part):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import astuple
 
 from rules.engine.decision import Requested
 from rules.engine.vocabulary import MAX_COUNT, TIER_NAMES, Count, Effort, Id, Label, Scene, Summary, Text, Tier
@@ -14,7 +15,7 @@ Ids = Annotated[list[Id], Meta(max_length=10_000)]
 _SCENE_OF_MODE: dict[str | None, Scene] = {"copilot_agent": "copilot", "node_agent": "agent"}
 
 
-class Needs(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class Needs(msgspec.Struct, omit_defaults=True):
     """Hard requirements."""
 
     tier: Tier | None = None
@@ -27,7 +28,9 @@ class Needs(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         self.tier = self.tier and TIER_NAMES[self.tier]
 
 
-class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class Request(msgspec.Struct, omit_defaults=True):
+    """A request as it is stored. Unknown fields are ignored, so that a newer release's records can be read."""
+
     model: Label | None = None
     user_id: Label | None = None
     project: Id | None = None
@@ -54,6 +57,25 @@ class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         self.mode = None
 
 
+class StrictNeeds(Needs, forbid_unknown_fields=True):
+    """Hard requirements."""
+
+
+class StrictRequest(Request, forbid_unknown_fields=True):
+    """A request as a caller sends it. An unknown field is refused, since it may be a misspelt one."""
+
+    needs: StrictNeeds | None = None
+
+    def stored(self) -> Request:
+        """The fields of `Request` alone, without those that a subclass adds."""
+        request = Request(*astuple(self)[:_STORED_FIELDS])
+        request.needs = self.needs and Needs(*astuple(self.needs))
+        return request
+
+
+_STORED_FIELDS = len(Request.__struct_fields__)
+
+
 class Preferences(msgspec.Struct, omit_defaults=True, frozen=True):
     """The part of a user's preferences that bears on one scene."""
 
@@ -72,7 +94,39 @@ class Escalation(msgspec.Struct, frozen=True):
     routed: bool
 
 
+class KeyName(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+
+
+class GatewayFacts(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a request came to the gateway.
+
+    `protocol` is the caller's, or "embeddings". `features` name what only that protocol can carry, such as a hosted
+    tool. `carried_by` lists, for any of those features, the other protocols that can carry it too.
+    """
+
+    protocol: str
+    features: tuple[str, ...] = ()
+    carried_by: dict[str, tuple[str, ...]] = {}
+
+
+class SessionFacts(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What is known of the request's conversation.
+
+    `item` is the warm item that served it last, and `cached` has the tokens that each item still has in its cache.
+    `further_turns` is the number of calls that are expected after this one: 0 where nothing is known.
+    """
+
+    item: str | None = None
+    cached: dict[str, int] = {}
+    in_tool_loop: bool = False
+    further_turns: float = 0.0
+
+
 class Facts(msgspec.Struct, omit_defaults=True):
+    """Everything besides the policy and the request that sways a decision."""
+
     seed: str
     now: datetime
     in_trial: bool = False
@@ -89,6 +143,19 @@ class Facts(msgspec.Struct, omit_defaults=True):
     escalation: Escalation | None = None
     # The output to hold money for where the request sets no limit. Unlike a limit, it is no test of fit.
     assumed_output: int | None = None
+    # Set where `max_output_tokens` is only an upper bound: it is lowered to what the item allows.
+    output_is_ceiling: bool = False
+    # The number of answers asked for. Each may be as long as the output limit.
+    choices: int = 1
+    key: KeyName | None = None
+    # The names that the key may ask for. None or an empty set allows all.
+    allowed_models: frozenset[str] | None = None
+    prepaid: bool = False
+    at_capacity: frozenset[str] | None = None
+    # The calls that are running on each item.
+    running: dict[str, int] | None = None
+    gateway: GatewayFacts | None = None
+    session: SessionFacts | None = None
 
 
 def estimate_tokens(text: str) -> int:

@@ -1,19 +1,16 @@
 """Checks that span a whole document, and its canonical form: every model by item id, every list in order."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 
-from routingplane.core.errors import Invalid
-from rules.engine.document import Document, Item, Rates, Target
+from rules.engine.document import LIMITS, Document, Item, Rates
+from rules.engine.mentions import Rename, refuse, rename_in_target, rename_models, targets_of
+from rules.engine.nesting import innermost_first
 from rules.engine.patterns import check_pattern
 from rules.engine.vocabulary import AUTO, SCENES, SYSTEM_PROVIDER, TIER_NAMES, TIERS
 
-Rename = Callable[[str, str], str]
-
-
-def refuse(message: str, place: str) -> Invalid:
-    return Invalid(f"{message} (at {place}).", place)
+__all__ = ["Names", "refuse", "rename_in_target", "rename_models", "resolve"]
 
 
 class Names:
@@ -21,10 +18,13 @@ class Names:
 
     def __init__(self, items: Iterable[Item]) -> None:
         self.ids: set[str] = set()
+        self.virtual: set[str] = set()
         self.by_model: dict[str, list[str]] = defaultdict(list)
         for item in items:
             self.ids.add(item.id)
             self.by_model[item.model].append(item.id)
+            if item.virtual:
+                self.virtual.add(item.id)
 
     def matches(self, name: str) -> list[str]:
         return [name] if name in self.ids else self.by_model.get(name, [])
@@ -41,17 +41,28 @@ class Names:
             raise refuse("A real model is needed here, not Auto", place)
         return found[0]
 
+    def allowed_at(self, name: str, place: str) -> str:
+        """The item's id, if that kind of item may be named at this place of a document."""
+        serves = ".serves[" in place
+        found = self.item_id(name, place, auto=serves or place.startswith("defaults."))
+        if serves and found not in self.virtual:
+            raise refuse(f'A rule serves virtual models, and "{name}" is a real one', place)
+        if found in self.virtual and place.startswith(("tiers.", "fallbacks.")):
+            raise refuse(f'A real model is needed here, and "{name}" is a virtual one', place)
+        return found
+
 
 def resolve(document: Document, pin_router: Rename = lambda name, place: name) -> Document:
     """Validate `document` and make it canonical, in place. `pin_router` gives a trained router's exact name."""
     for section in ("providers", "items", "rules"):
         _check_unique(section, [part.id for part in getattr(document, section)])
     _check_items(document)
-    names = Names(document.items)
-    rename_models(document, lambda name, place: names.item_id(name, place, auto=place.startswith("defaults.")))
+    rename_models(document, Names(document.items).allowed_at)
+    innermost_first(document)
+    for place, target, _ in targets_of(document):
+        if target.learned:
+            target.learned.router = pin_router(target.learned.router, f"{place}.learned.router")
     for index, rule in enumerate(document.rules):
-        if learned := rule.target.learned:
-            learned.router = pin_router(learned.router, f"rules[{index}].target.learned.router")
         for condition in rule.condition.walk() if rule.condition else ():
             if condition.prompt_regex and (fault := check_pattern(condition.prompt_regex)):
                 raise refuse(f"promptRegex is not valid RE2: {fault}", f"rules[{index}].condition.promptRegex")
@@ -63,36 +74,6 @@ def resolve(document: Document, pin_router: Rename = lambda name, place: name) -
     document.agents = dict(sorted(document.agents.items()))
     document.tasks = dict(sorted(document.tasks.items()))
     return document
-
-
-def rename_models(document: Document, rename: Rename) -> None:
-    """Pass every mention of a model, with the place where it stands, through `rename`."""
-    for index, rule in enumerate(document.rules):
-        rename_in_target(rule.target, f"rules[{index}].target", rename)
-    document.tiers = {tier: rename(name, f"tiers.{tier}") for tier, name in document.tiers.items()}
-    document.defaults = {scene: rename(name, f"defaults.{scene}") for scene, name in document.defaults.items()}
-    for name in ("random", "priority"):
-        _rename_field(document.fallbacks, name, "fallbacks", rename)
-    for name in ("matched", "unmatched"):
-        _rename_field(document.fallbacks.tools, name, "fallbacks.tools", rename)
-
-
-def rename_in_target(target: Target, place: str, rename: Rename) -> None:
-    for name in ("model", "models", "cheapest", "fastest", "fallbacks"):
-        _rename_field(target, name, place, rename)
-    for index, arm in enumerate(target.weights or ()):
-        _rename_field(arm, "model", f"{place}.weights[{index}]", rename)
-    for name in ("weak", "strong") if target.learned else ():
-        _rename_field(target.learned, name, f"{place}.learned", rename)
-
-
-def _rename_field(part: object, name: str, place: str, rename: Rename) -> None:
-    value = getattr(part, name)
-    if isinstance(value, str):
-        setattr(part, name, rename(value, f"{place}.{name}") if value else None)
-    elif isinstance(value, list):
-        renamed = (rename(each, f"{place}.{name}[{index}]") for index, each in enumerate(value))
-        setattr(part, name, list(dict.fromkeys(renamed)))
 
 
 def _check_unique(section: str, ids: list[str]) -> None:
@@ -113,7 +94,24 @@ def _check_items(document: Document) -> None:
             if (item.provider, item.model, item.enabled) != (SYSTEM_PROVIDER, AUTO, True):
                 raise refuse('Auto keeps the provider "system" and the model "auto", and stays enabled', place)
             item.credits = item.credits or Rates(input=80, output=400)
-        elif item.provider == SYSTEM_PROVIDER:
-            raise refuse('The provider "system" serves Auto alone', f"{place}.provider")
+        if item.virtual:
+            _check_virtual(item, place)
         elif item.provider not in providers:
             raise refuse(f'No provider has the id "{item.provider}"', f"{place}.provider")
+        elif item.target:
+            raise refuse('Only a virtual model, whose provider is "system", has a target', f"{place}.target")
+
+
+def _check_virtual(item: Item, place: str) -> None:
+    for name in (*LIMITS, "protocol"):
+        if getattr(item, name):
+            raise refuse(f"`{name}` belongs on the real items that a virtual model chooses", f"{place}.{name}")
+    if item.id == AUTO:
+        if item.target:
+            raise refuse("Auto has no target: give it a rule, or fill in `fallbacks`", f"{place}.target")
+    elif not item.target:
+        raise refuse('An item of the provider "system" is a virtual model, and needs a target', f"{place}.target")
+    elif item.model != item.id:
+        raise refuse("A virtual model is asked for by its id, and has no other model id", f"{place}.model")
+    elif item.target.kind == "weights" and not any(arm.weight for arm in item.target.weights or ()):
+        raise refuse("The pool is empty, since every weight is zero", f"{place}.target.weights")

@@ -7,10 +7,15 @@ from msgspec import Meta
 AUTO = "auto"
 SYSTEM_PROVIDER = "system"
 DEFAULT_PROJECT = "default"
+# What `GatewayFacts.protocol` says for a call to /v1/embeddings.
+EMBEDDINGS = "embeddings"
 
 Scene = Literal["chat", "copilot", "agent", "titleGeneration", "queryAnalysis", "image", "video", "audio"]
 RoutedScene = Literal["chat", "copilot", "agent"]
-Category = Literal["llm", "image", "video", "audio"]
+Category = Literal["llm", "image", "video", "audio", "embedding"]
+Protocol = Literal["chat", "responses", "messages", "gemini", "converse"]
+Auth = Literal["key", "aws", "google", "azure"]
+CacheMarks = Literal["auto", "5m", "1h", "off"]
 Capability = Literal["tools", "vision", "reasoning"]
 Tier = Literal["lite", "default", "craft", "small", "medium", "large"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -19,6 +24,9 @@ Summary = Literal["auto", "concise", "detailed"]
 SCENES: tuple[Scene, ...] = get_args(Scene)
 ROUTED_SCENES: tuple[Scene, ...] = get_args(RoutedScene)
 CATEGORIES: tuple[Category, ...] = get_args(Category)
+PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
+AUTHS: tuple[Auth, ...] = get_args(Auth)
+CACHE_MARKS: tuple[CacheMarks, ...] = get_args(CacheMarks)
 CAPABILITIES: tuple[Capability, ...] = get_args(Capability)
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 SUMMARIES: tuple[Summary, ...] = get_args(Summary)
