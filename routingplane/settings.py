@@ -23,6 +23,8 @@ GATEWAY_ANSWER_SECONDS = env.float("ROUTINGPLANE_GATEWAY_ANSWER_SECONDS", 480)
 GATEWAY_SILENCE_SECONDS = env.float("ROUTINGPLANE_GATEWAY_SILENCE_SECONDS", 180)
 GATEWAY_HOLD_TOKENS = env.int("ROUTINGPLANE_GATEWAY_HOLD_TOKENS", 16_384)
 DRAIN_SECONDS = env.int("ROUTINGPLANE_DRAIN_SECONDS", 60)
+CLIENT_SECONDS = env.int("ROUTINGPLANE_CLIENT_SECONDS", 20)
+BODY_MEMORY_MIB = env.int("ROUTINGPLANE_BODY_MEMORY_MIB", 256)
 # Lint that needs more than the policy, and so lives in apps that `rules` cannot import.
 POLICY_LINTERS = ["routingplane.workbench.changes.traffic.traffic_findings"]
 

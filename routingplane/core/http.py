@@ -1,4 +1,4 @@
-"""ASGI bodies in and out, for the API and the gateway alike."""
+"""ASGI bodies in and out, for all three applications, within limits of size, time and memory."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+from django.conf import settings
 
-from routingplane.core.errors import Refusal, TooLarge
+from routingplane.core.errors import Refusal, TooLarge, Unavailable
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
@@ -15,27 +16,84 @@ Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 MIB = 2**20
 LINGER_SECONDS = 10
 SILENCE_SECONDS = 0.5
+SLOWEST_BYTES_PER_SECOND = 16 * 1024
+# A body this small takes no more memory than its connection does, and is never refused for want of it.
+UNCOUNTED_BYTES = 16 * 1024
+# Larger bodies may fill only three quarters of the memory, so that uploads cannot stop ordinary requests.
+ORDINARY_BYTES = MIB // 2
+
+_COUNTED = "routingplane.body_bytes"
+_bytes_in_flight = 0
 
 
 class Gone(Exception):
     """The client left before its request was whole."""
 
 
+class TooSlow(Refusal):
+    status, code = 408, "request_timeout"
+
+
 async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
-    """Read on the event loop, so that a slow client holds no thread. A chunked body is counted as it comes."""
-    declared = next((value for name, value in scope["headers"] if name == b"content-length"), b"0")
-    parts, size = [], int(declared)
-    more, received = True, 0
-    while more and max(size, received) <= limit:
-        message = await receive()
-        if message["type"] != "http.request":
-            raise Gone
-        parts.append(message.get("body", b""))
-        more, received = message.get("more_body", False), received + len(parts[-1])
-    if max(size, received) > limit:
+    """Reads on the event loop, so that a slow client holds no thread. Raises `Gone`, or a `Refusal` to send back."""
+    declared = int(header(scope, b"content-length") or 0)
+    if declared > limit:
+        raise _too_large(limit)
+    loop, parts, received, more = asyncio.get_running_loop(), list[bytes](), 0, True
+    started, patience = loop.time(), settings.CLIENT_SECONDS
+    try:
+        async with asyncio.timeout(patience) as deadline:
+            while more:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise Gone
+                parts.append(message.get("body", b""))
+                more, received = message.get("more_body", False), received + len(parts[-1])
+                if received > limit:
+                    raise _too_large(limit)
+                if received > UNCOUNTED_BYTES:
+                    _count(scope, received, max(received, declared))
+                if more and received != declared:
+                    earned = started + received / SLOWEST_BYTES_PER_SECOND
+                    deadline.reschedule(min(loop.time(), earned) + patience)
+        return b"".join(parts)
+    except TimeoutError:
+        raise TooSlow(
+            f"The body came too slowly. It may pause for {patience} seconds, "
+            f"and must average {SLOWEST_BYTES_PER_SECOND // 1024} KiB a second after that."
+        ) from None
+    finally:
+        # A refusal's traceback would keep the parts alive while the rest of the body is discarded.
         parts.clear()
-        raise TooLarge(f"The body is larger than the limit of {limit // MIB} MiB.")
-    return b"".join(parts)
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The body is larger than the limit of {limit // MIB} MiB.")
+
+
+def _count(scope: Scope, received: int, size: int) -> None:
+    global _bytes_in_flight
+    forget_body(scope)
+    room = settings.BODY_MEMORY_MIB * MIB * (0.75 if size > ORDINARY_BYTES else 1)
+    # One body alone is always taken, whatever the setting.
+    if _bytes_in_flight and _bytes_in_flight + size > room:
+        raise Unavailable("The server is holding too many large requests. Try again shortly.", retry_after=1)
+    _bytes_in_flight += received
+    scope[_COUNTED] = received
+
+
+def forget_body(scope: Scope) -> None:
+    """The body no longer counts against the memory for bodies. This happens by itself when the request ends."""
+    global _bytes_in_flight
+    _bytes_in_flight -= scope.pop(_COUNTED, 0)
+
+
+def header(scope: Scope, name: bytes) -> bytes | None:
+    """`name` is in lower case."""
+    for each, value in scope["headers"]:
+        if each == name:
+            return value
+    return None
 
 
 async def respond(send: Send, status: int, headers: Iterable[tuple[bytes, bytes]], body: bytes) -> None:
@@ -45,6 +103,8 @@ async def respond(send: Send, status: int, headers: Iterable[tuple[bytes, bytes]
 
 async def refuse_unread(receive: Receive, send: Send, refusal: Refusal) -> None:
     headers = [(b"content-type", b"application/json")]
+    if refusal.retry_after:
+        headers.append((b"retry-after", b"%d" % refusal.retry_after))
     await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
     await linger(receive, send, msgspec.json.encode(refusal.body()))
 

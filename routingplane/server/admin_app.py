@@ -1,4 +1,4 @@
-"""The admin as an ASGI app, in a pool of its own. A download that its reader has left gives its thread back."""
+"""The admin as an ASGI application, in a thread pool of its own. No thread ever waits for a client to send."""
 
 import asyncio
 import threading
@@ -7,11 +7,19 @@ from contextlib import closing
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
+from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.handlers.wsgi import WSGIHandler
+from django.http import parse_cookie
 
-from routingplane.core import database, http
+from routingplane.core import database, http, threads
+from routingplane.core.errors import Forbidden, Refusal
 
 THREADS = 3
+ANONYMOUS_BODY_LIMIT = http.UNCOUNTED_BYTES
+# Above the largest file that any page takes, so that the page itself can usually say that a file is too large.
+BODY_LIMIT = 80 * http.MIB
 _GONE = "routingplane.gone"
 _django = WSGIHandler()
 
@@ -29,14 +37,41 @@ _pool: Any = WSGIMiddleware(_wsgi, workers=THREADS)
 
 
 async def application(scope: http.Scope, receive: http.Receive, send: http.Send) -> None:
+    try:
+        body = await _read_body(scope, receive)
+    except Refusal as refusal:
+        headers = [(b"content-type", b"text/plain; charset=utf-8")]
+        await send({"type": "http.response.start", "status": refusal.status, "headers": headers})
+        await http.linger(receive, send, refusal.message.encode())
+    except http.Gone:
+        pass
+    else:
+        await _answer(scope, body, receive, send)
+
+
+async def _read_body(scope: http.Scope, receive: http.Receive) -> bytes:
+    """Only someone who is signed in may send a large body."""
+    # Django reads no body whose length is not declared.
+    if not (length := int(http.header(scope, b"content-length") or 0)):
+        return b""
+    if length > ANONYMOUS_BODY_LIMIT and not await threads.run(_is_signed_in, http.header(scope, b"cookie") or b""):
+        raise Forbidden("You are not signed in. Sign in, then send the form again.")
+    return await http.read_body(scope, receive, BODY_LIMIT)
+
+
+def _is_signed_in(cookies: bytes) -> bool:
+    with database.required():
+        return SESSION_KEY in SessionStore(parse_cookie(cookies.decode("latin-1")).get(settings.SESSION_COOKIE_NAME))
+
+
+async def _answer(scope: http.Scope, body: bytes, receive: http.Receive, send: http.Send) -> None:
     gone, watching = threading.Event(), []
 
-    # a2wsgi needs coroutines here, and Granian gives bare awaitables.
-    async def take() -> Any:
-        return await receive()
+    async def take() -> dict[str, Any]:
+        return {"type": "http.request", "body": body}
 
     async def give(message: Any) -> None:
-        # Granian drops what is sent to a reader who has left without a word, so an export would run to its end.
+        # Granian silently drops what is sent to a reader who has left, so an export would run to its end.
         if message["type"] == "http.response.start" and b"content-length" not in dict(message["headers"]):
             watching.append(asyncio.create_task(watch()))
         await send(message)

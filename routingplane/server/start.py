@@ -17,6 +17,8 @@ from rules import publish, snapshot
 _GRACE_SECONDS = 12
 # Granian waits half an hour at most.
 MAX_DRAIN_SECONDS = 1500
+# The longest that Granian can wait for headers.
+MAX_CLIENT_SECONDS = 60
 
 
 def check_port(host: str, port: int) -> None:
@@ -42,6 +44,8 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
     """Becomes Granian, so that the supervising process does not keep a copy of Django in memory."""
     if not 0 <= settings.DRAIN_SECONDS <= MAX_DRAIN_SECONDS:
         raise CommandError(f"ROUTINGPLANE_DRAIN_SECONDS must be between 0 and {MAX_DRAIN_SECONDS:,}.")
+    if not 1 <= settings.CLIENT_SECONDS <= MAX_CLIENT_SECONDS:
+        raise CommandError(f"ROUTINGPLANE_CLIENT_SECONDS must be between 1 and {MAX_CLIENT_SECONDS}.")
     host = "127.0.0.1" if host == "localhost" else host
     check_port(host, port)
     _share_metrics(host, port)
@@ -49,7 +53,7 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
     for warning in snapshot.live.fresh().warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     connections.close_all()
-    allow_many_sockets()
+    sockets = allow_many_sockets()
     print(f"Serving on http://{host}:{port}/ (admin at /admin/, API reference at /v1/docs)", flush=True)
     options = {
         "interface": "asgi",
@@ -57,7 +61,11 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
         "port": port,
         "workers": workers,
         "backlog": 4096,
-        "backpressure": 4096,
+        # The most connections that one process keeps. The other sockets are for calls to providers.
+        "backpressure": sockets // 2,
+        # Telling HTTP/2 from HTTP/1 means waiting for a connection's first bytes, and that wait has no time limit.
+        "http": 1,
+        "http1-header-read-timeout": settings.CLIENT_SECONDS * 1000,
         "log-level": "warning",
         "workers-kill-timeout": settings.DRAIN_SECONDS + _GRACE_SECONDS,
     }
