@@ -1,41 +1,36 @@
 """The Celery app. Its tasks are the jobs in each app's `tasks` module."""
 
-from typing import Any
+import ssl
 
 from celery import Celery
 from django.conf import settings
 from django.utils.module_loading import autodiscover_modules
 
-from routingplane.core.jobs import JOBS, Job
+from routingplane.core.jobs import JOBS
 
-autodiscover_modules("tasks")
-
+# Celery's Django fixup would run the system checks, which load the whole admin into the worker.
 app = Celery("routingplane", broker=settings.REDIS_URL or "memory://", fixups=[])
 app.set_default()
+autodiscover_modules("tasks")
+
 app.conf.update(
     task_ignore_result=True,
     task_default_queue="routingplane",
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
-    # With threads, a worker whose prefetch is used up waits a second or two before it looks again.
-    worker_prefetch_multiplier=1000,
+    worker_cancel_long_running_tasks_on_connection_loss=False,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
+    # A Redis that is full or read-only refuses commands, which Celery would otherwise take as a reason to exit.
+    broker_channel_error_retry=True,
     broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 2},
-    # Each turn does all that is due, so one that has waited long is dropped.
+    # Each turn does all that is due, so a message is dropped once the next one has been sent.
     beat_schedule={
-        job.name: {"task": job.name, "schedule": job.every, "options": {"expires": max(job.every, 2)}}
+        job.name: {"task": job.name, "schedule": job.every, "options": {"expires": job.every}}
         for job in JOBS.values()
-        if job.every
+        if job.every and not job.frequent
     },
 )
-
-
-def _register(job: Job) -> None:
-    @app.task(name=job.name)
-    def run(*arguments: Any) -> None:
-        job.run(*arguments)
-
-
-for each in JOBS.values():
-    _register(each)
+if settings.REDIS_URL.startswith("rediss://"):
+    # Celery's default is to accept any certificate. `ssl_` options in the URL replace this.
+    app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
