@@ -13,8 +13,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
-
 from benchmarks.report import Result
 from tests.support.processes import Process
 
@@ -112,11 +110,7 @@ def ratio(measure: str, first: Rate, second: Rate, at_least: float | None = None
 
 
 def cpu_seconds(processes: Sequence[Process]) -> float:
-    total = 0.0
-    for member in (member for process in processes for member in process.family()):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += sum(member.cpu_times()[:4])  # with that of children which have ended
-    return total
+    return sum(process.cpu_seconds() for process in processes)
 
 
 def wait_until_idle(processes: Sequence[Process], seconds: int = 60) -> None:

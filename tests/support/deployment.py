@@ -151,7 +151,7 @@ class Deployment:
         self.api = self.client(self.key)
 
     def _consuming(self):
-        """A Celery worker that is up sits in BRPOP on its queue."""
+        """A Celery worker that is up waits in BRPOP on its queue."""
         return any(client["cmd"] == "brpop" for client in self.redis.client.client_list())
 
 

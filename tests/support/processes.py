@@ -71,6 +71,14 @@ class Process:
         leader = psutil.Process(self.popen.pid)
         return [leader, *leader.children(recursive=True)]
 
+    def cpu_seconds(self):
+        """What the family has used so far, with its children that have ended."""
+        total = 0.0
+        for member in self.family():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += sum(member.cpu_times()[:4])
+        return total
+
     def start(self, wait=True):
         with self.log_path.open("ab") as log:
             self.popen = subprocess.Popen(
