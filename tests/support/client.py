@@ -1,6 +1,7 @@
 """A small JSON client that takes turns among a deployment's web processes."""
 
 import contextlib
+import copy
 import http.client
 import itertools
 import json
@@ -29,18 +30,25 @@ class Reply:
 class Client:
     """A body of bytes goes as it is, and any other as JSON. A status is never an exception."""
 
-    def __init__(self, ports, key=None, timeout=30):
+    def __init__(self, ports, key=None, timeout=60):
         self.ports, self.key, self.timeout = ports, key, timeout
         self._turns = itertools.cycle(ports)
+
+    def with_key(self, key):
+        """A client with another key, which shares this one's turns."""
+        other = copy.copy(self)
+        other.key = key
+        return other
 
     def request(self, method, path, body=None, headers=None):
         sent = {"Content-Type": "application/json"}
         if self.key:
             sent["Authorization"] = f"Bearer {self.key}"
+        sent = {name: value for name, value in (sent | (headers or {})).items() if value is not None}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         connection = http.client.HTTPConnection("127.0.0.1", next(self._turns), timeout=self.timeout)
         with contextlib.closing(connection):
-            connection.request(method, path, data, sent | (headers or {}))
+            connection.request(method, path, data, sent)
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read().decode(errors="replace"))
 

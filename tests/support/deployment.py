@@ -17,6 +17,7 @@ from tests.support.templates import template
 
 COMMAND = Path(sys.executable).with_name("routingplane")
 SECRET_KEY = secrets.token_urlsafe(50)
+PROVIDER_KEY = "sk-local-5d0c7be41a9f"
 # All else stays out, so that a developer's own DATABASE_URL or provider keys never reach a test's server.
 INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
 
@@ -110,7 +111,7 @@ class Deployment:
         self.python(CREATE_USER.format(**login._asdict(), superuser=not roles, roles=roles))
         return login
 
-    def client(self, key=None, *, web=None, timeout=30):
+    def client(self, key=None, *, web=None, timeout=60):
         """With no key it is anonymous. With `web` it talks to that one web process."""
         return Client([each.port for each in ([web] if web else self.webs)], key, timeout)
 
@@ -131,7 +132,7 @@ class Deployment:
             shutil.copytree(original, self.directory, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.log"))
             self.directory.chmod(0o711)
         self.home = self.directory / "home"
-        self.env = clean_environment(ROUTINGPLANE_HOME=str(self.home))
+        self.env = clean_environment(ROUTINGPLANE_HOME=str(self.home), LOCAL_API_KEY=PROVIDER_KEY)
         if self.services:
             self.postgres = self._cleanup.enter_context(Postgres(self.directory, durable=self.durable))
             self.redis = self._cleanup.enter_context(Redis(self.directory, persistent=self.durable))

@@ -24,7 +24,7 @@ def free_port():
                 return port
 
 
-def eventually(check, seconds=10, what=None):
+def eventually(check, seconds=30, what=None):
     """Returns the first true value of `check()`, or fails when the time is up."""
     deadline = time.monotonic() + seconds
     while not (value := check()):

@@ -1,19 +1,6 @@
-from pathlib import Path
-
 import pytest
 
-from tests.contract.runner import differences, play, read_scenarios
-
-SCENARIOS = {
-    f"{path.stem}: {sentence}": scenario
-    for path in sorted(Path(__file__).with_name("cases").glob("*.yaml"))
-    for sentence, scenario in read_scenarios(path).items()
-}
-
-
-@pytest.mark.parametrize("sentence", SCENARIOS)
-def test_the_contract_holds(deployment, sentence):
-    play(SCENARIOS[sentence], deployment)
+from tests.contract.matching import differences
 
 
 @pytest.mark.parametrize(
@@ -31,6 +18,9 @@ def test_the_contract_holds(deployment, sentence):
         ({"data": [1, 2]}, {"data": "#1"}),
         ({"retry-after": "61"}, {"retry-after": "1..60"}),
         ({"key": "rp-secret"}, {"key": "(absent)"}),
+        ({}, {"why": "!budget"}),
+        ({"events": [{"error": 1}, {"error": 2}]}, {"events.-1.error": 1}),
+        ({"status": "run"}, {"status": {"one_of": ["paused", "rejected"]}}),
     ],
 )
 def test_the_runner_notices_a_wrong_answer(got, wanted):
