@@ -62,6 +62,12 @@ if REDIS_URL:
         },
     }
 
+# For alerts by e-mail.
+if EMAIL_URL := env.str("EMAIL_URL", ""):
+    vars().update(env.email_url_config(EMAIL_URL))
+EMAIL_TIMEOUT = 15
+DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "routingplane@localhost")
+
 INSTALLED_APPS = [
     "routingplane",
     "unfold",
@@ -84,6 +90,7 @@ INSTALLED_APPS = [
     "rules",
     "trials",
     "billing",
+    "billing.alerts",
     "routingplane.access",
     "routingplane.audit",
     "routingplane.pipeline",

@@ -1,4 +1,4 @@
-"""Posts webhooks from one thread of its own, so that any number of slow receivers keep nothing else waiting."""
+"""Sends HTTP POSTs from one thread with its own event loop, so that slow receivers keep nothing else waiting."""
 
 import asyncio
 import threading
@@ -6,20 +6,24 @@ from concurrent.futures import Future
 from functools import cache
 from http import HTTPStatus
 from typing import NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 TIMEOUT = 15
+_MAX_ANSWER = 4096
 
 
 class Receipt(NamedTuple):
-    """`error` never quotes the address or the answer, since either may hold a secret."""
+    """How a POST ended. `error` is blank on success. It never quotes the address or the answer: both may be secret."""
 
     error: str = ""
     gone: bool = False
     retry_after: int = 0
+    answer: bytes = b""
 
 
-def post(url: str, body: bytes, headers: dict[str, str]) -> Future[Receipt]:
-    return asyncio.run_coroutine_threadsafe(_post(url, body, headers), _loop())
+def post(url: str, body: bytes, headers: dict[str, str], *, read_answer: bool = False) -> Future[Receipt]:
+    return asyncio.run_coroutine_threadsafe(_post(url, body, headers, read_answer), _loop())
 
 
 @cache
@@ -29,26 +33,38 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-async def _post(url: str, body: bytes, headers: dict[str, str]) -> Receipt:
+def _proxy(url: str) -> str | None:
+    """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. aiohttp's `trust_env` would also send the passwords in ~/.netrc."""
+    parts = urlsplit(url)
+    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+
+
+async def _post(url: str, body: bytes, headers: dict[str, str], read_answer: bool) -> Receipt:
     # Imported late: every command loads the jobs, and few send anything.
     import aiohttp
 
     headers = {"content-type": "application/json", "user-agent": "routingplane", **headers}
-    timeout = aiohttp.ClientTimeout(total=TIMEOUT)
+    timeout, content = aiohttp.ClientTimeout(total=TIMEOUT), b""
     try:
         async with aiohttp.request(
-            "POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False
+            "POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=_proxy(url)
         ) as answer:
             status, wait = answer.status, answer.headers.get("retry-after", "")
+            while read_answer and (more := await answer.content.read(_MAX_ANSWER - len(content))):
+                content += more
     except TimeoutError:
         return Receipt(f"No answer within {TIMEOUT} seconds")
     except aiohttp.ClientSSLError:
         return Receipt("The TLS handshake failed")
+    except aiohttp.ClientProxyConnectionError:
+        return Receipt("Could not connect to the proxy")
+    except aiohttp.ClientHttpProxyError as refusal:
+        return Receipt(f"The proxy answered {refusal.status}")
     except aiohttp.ClientConnectorError:
         return Receipt("Could not connect")
     except Exception as error:
         return Receipt(f"The request failed ({type(error).__name__})")
     if 200 <= status < 300:
-        return Receipt()
+        return Receipt(answer=content)
     error_text = f"Answered {status}" + (", and redirects are not followed" if 300 <= status < 400 else "")
     return Receipt(error_text, status == HTTPStatus.GONE, int(wait[:9]) if wait.isdecimal() else 0)

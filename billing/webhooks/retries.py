@@ -1,4 +1,4 @@
-"""Decides which deliveries are tried when, as Standard Webhooks advises. A turn never waits for a receiver."""
+"""Sends the webhook deliveries that are due, and retries failed ones on the Standard Webhooks schedule."""
 
 import random
 from collections import Counter
@@ -25,14 +25,17 @@ _under_way: dict[Future[Receipt], Delivery] = {}
 
 
 def send_due(now: datetime) -> list[Future[Receipt]]:
-    """Note the tries that have ended, and start those that are due. Each project has its own share of them."""
+    """Save the results of the tries that have ended, and start those that are due. It never waits for a receiver.
+
+    Each project has at most MAX_AT_ONCE tries running. With nothing to send, this is one indexed query.
+    """
     if ended := [each for each in _under_way if each.done()]:
         with transaction.atomic():
             for each in ended:
-                _note(_under_way.pop(each), each.result(), now)
+                _save_result(_under_way.pop(each), each.result(), now)
     due = Delivery.objects.filter(next_attempt_at__lte=now)
     busy = Counter(each.project_id for each in _under_way.values())
-    for project in Project.objects.filter(id__in=due.values("project")):
+    for project in Project.objects.in_bulk(set(due.values_list("project", flat=True).distinct())).values():
         if not project.webhook_url:
             due.filter(project=project).update(next_attempt_at=None, last_error="The project has no webhook URL")
             continue
@@ -57,21 +60,22 @@ def _signed(delivery: Delivery, project: Project, now: datetime) -> tuple[bytes,
     }
 
 
-def _note(delivery: Delivery, receipt: Receipt, now: datetime) -> None:
+def _save_result(delivery: Delivery, receipt: Receipt, now: datetime) -> None:
     row = Delivery.objects.filter(id=delivery.id)
     if not receipt.error:
         row.update(delivered_at=now, next_attempt_at=None, last_error="")
         return
     again = None
     if delivery.attempts <= len(RETRIES) and not receipt.gone:
-        # The jitter keeps a backlog from coming at a receiver all at once when it is back.
+        # The random part spreads the retries, so that a receiver that comes back does not get them all at once.
         wait = RETRIES[delivery.attempts - 1] * random.uniform(1, 1.1)
         again = now + timedelta(seconds=max(wait, min(receipt.retry_after, RETRIES[-1])))
     row.filter(attempts=delivery.attempts).update(next_attempt_at=again, last_error=receipt.error)
 
 
 def send_again(deliveries: QuerySet[Delivery], now: datetime) -> int:
-    return deliveries.update(next_attempt_at=now, attempts=0, delivered_at=None, last_error="")
+    """Asks for another try now. The count of tries and the outcome of the last one stay until it has been made."""
+    return deliveries.update(next_attempt_at=now)
 
 
 def prune(now: datetime) -> None:

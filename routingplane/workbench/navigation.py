@@ -62,6 +62,9 @@ _SECTIONS: dict[str, list[dict[str, Any]]] = {
         table("Ledger", "account_balance", "billing.entry"),
         link("Repricing", "price_change", "workbench:reprice", "billing.view_entry"),
         link("Statements", "request_quote", "workbench:statements", "billing.view_entry"),
+    ],
+    "Notifications": [
+        table("Alert channels", "notifications", "alerts.channel"),
         table("Webhook deliveries", "webhook", "billing.delivery"),
     ],
     "People and keys": [

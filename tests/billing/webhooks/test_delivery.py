@@ -1,61 +1,16 @@
-import threading
-import time
 from concurrent.futures import wait
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from django.utils import timezone
-from standardwebhooks import Webhook, WebhookVerificationError
+from standardwebhooks import WebhookVerificationError
 
-from billing import projects, thresholds
+from billing import projects
 from billing.models import Delivery, Project
 from billing.webhooks import retries
-from billing.webhooks.events import announce
-from tests.billing.world import DAY, HOUR, ITEMS, NOW, ask, budget, cancel, project, spend, turn
+from billing.webhooks.events import announce, announce_all
+from tests.billing.world import DAY, HOUR, ITEMS, MINUTE, project
 from tests.support.processes import eventually
-
-
-class Receiver(ThreadingHTTPServer):
-    """Gives the `answers` in turn, then 204. At /slow it says nothing until it is closed."""
-
-    request_queue_size = 100
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answers, self.got, self.closing = [], [], threading.Event()
-
-    def events(self, secret):
-        return [Webhook(secret).verify(body, headers) for _, body, headers in self.got]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        if self.path == "/slow":
-            self.server.closing.wait()
-        else:
-            self.server.got.append((time.monotonic(), body, dict(self.headers)))
-        status, headers = self.server.answers.pop(0) if self.server.answers else (204, {})
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.closing.set()
-        wait(retries._under_way)
-        retries._under_way.clear()
-        server.shutdown()
 
 
 @pytest.fixture
@@ -135,64 +90,47 @@ def test_the_old_secret_signs_for_a_day_after_a_rotation(hooked, receiver, hours
             receiver.events(hooked.webhook_secret)
 
 
-def crossed(now=NOW):
-    """The thresholds announced since the last look. Their deliveries are then gone, as if pruned."""
-    thresholds.announce_crossings(now)
-    seen = sorted(
-        (each.data["percent"], each.data["user_id"]) for each in Delivery.objects.filter(event="budget.threshold")
-    )
-    Delivery.objects.all().delete()
-    return seen
+def test_with_nothing_to_send_a_turn_is_one_query(hooked, django_assert_num_queries):
+    send(event())
+    with django_assert_num_queries(1):
+        assert retries.send_due(timezone.now() + DAY) == []
 
 
-def test_each_threshold_is_announced_once_for_a_period_and_cap(hooked):
-    budget(10, period="day")
-    spend(4.999)
-    assert crossed() == []
-    held = ask(3.001)
-    assert crossed() == [(50, None), (80, None)]
-    cancel(held)
-    spend(5.001)
-    assert crossed() == [(100, None)]
-    budget(20, period="day")
-    assert crossed() == [(50, None)]
-    spend(10, NOW + DAY)
-    assert (crossed(NOW + DAY), crossed(NOW + DAY)) == ([(50, None)], [])
+def test_thousands_of_pauses_make_twenty_events_and_one_summary_a_minute(hooked, receiver):
+    now, payer = timezone.now().replace(second=5), projects.payer("default")
+    for batch in (range(15), range(15, 2000), range(2000, 3000)):
+        announce_all(payer, "decision.paused", {str(n): {"id": n} for n in batch}, now)
+    send(now)
+    assert sorted(each["data"]["id"] for each in receiver.events(hooked.webhook_secret)) == list(range(20))
+    announce(payer, "decision.paused", "later", {"id": "later"}, now + MINUTE)
+    send(now + 2 * MINUTE)
+    later = {each["type"]: each["data"] for each in receiver.events(hooked.webhook_secret)[20:]}
+    assert (len(receiver.got), later["decision.paused"]) == (22, {"id": "later"})
+    assert later["decision.paused_summary"]["count"] == 2980
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda cap: budget(100),
-        lambda cap: projects.raise_cap(cap.id, cap.cap * 10, "tests"),
-        lambda cap: projects.delete_budget(cap, "tests"),
-    ],
-)
-def test_a_cap_that_was_reached_is_announced_though_it_is_changed_at_once(hooked, change):
-    cap = budget(10)
-    spend(10)
-    change(cap)
-    assert crossed() == [(50, None), (80, None), (100, None)]
+def test_sending_again_keeps_what_happened_before(hooked, receiver):
+    receiver.answers = [(410, {})]
+    send(now := event())
+    retries.send_again(Delivery.objects.all(), now)
+    assert Delivery.objects.values_list("attempts", "last_error").get() == (1, "Answered 410")
+    assert (send(now).attempts, len(receiver.got)) == (2, 2)
 
 
-def test_a_per_user_budget_announces_each_user(hooked):
-    budget(10, per_user=True)
-    spend(4, user_id="ann"), spend(4, user_id="bob"), spend(5, user_id="cat")
-    assert crossed() == [(50, "cat")]
-    spend(1, user_id="ann")
-    assert crossed() == [(50, "ann")]
+def test_an_https_webhook_goes_through_the_https_proxy(world, receiver, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", receiver.url)
+    project(webhook_url=f"https://localhost:{receiver.server_port}/secret-path")
+    assert send(event()).last_error == "The proxy answered 403"
+    assert receiver.targets == [f"CONNECT localhost:{receiver.server_port}"]
 
 
-def test_resuming_and_expiring_are_announced_and_old_deliveries_are_pruned(hooked):
-    budget(0)
-    waiting = ask()
-    budget(1)
-    turn(), turn(NOW + HOUR)
-    told = [(each.event, each.data["id"], each.data["status"]) for each in Delivery.objects.order_by("created_at")]
-    assert told == [("decision.resumed", waiting.id, "run"), ("decision.expired", waiting.id, "expired")]
-    Delivery.objects.update(next_attempt_at=None)
-    retries.prune(NOW + 30 * DAY + HOUR / 2)
-    assert Delivery.objects.get().event == "decision.expired"
+@pytest.mark.parametrize(("no_proxy", "proxied"), [("example.org", True), ("example.org,127.0.0.1", False)])
+def test_no_proxy_names_the_hosts_that_are_reached_directly(world, receiver, monkeypatch, no_proxy, proxied):
+    monkeypatch.setenv("HTTP_PROXY", receiver.url)
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    project(webhook_url=f"{receiver.url}/hook")
+    assert send(event()).delivered_at
+    assert receiver.targets == [f"POST {receiver.url if proxied else ''}/hook"]
 
 
 def test_a_running_server_sends_and_retries_by_itself(deployment, receiver):

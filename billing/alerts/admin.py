@@ -1,0 +1,76 @@
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
+
+from billing.alerts import addresses, outbox, senders
+from billing.alerts.forms import ChannelForm
+from billing.alerts.messages import sample
+from billing.alerts.models import Channel
+from billing.alerts.wording import EVENTS
+from routingplane.core.caches import touch
+from rules.admin.base import RowAdmin, address, badge, titled
+
+RECENT = 20
+
+
+def _destination(channel: Channel) -> str:
+    """Enough to recognise the address, and too little to use it."""
+    if (found := addresses.decrypt(channel.secret)) is None:
+        return addresses.UNREADABLE
+    if channel.kind == Channel.Kind.EMAIL:
+        count = found.to.count(",") + 1
+        return f"{count} recipient{pluralize(count)}"
+    return f"{urlsplit(found.to).hostname}{', signed' if found.signing_secret else ''}"
+
+
+@admin.register(Channel)
+class ChannelAdmin(RowAdmin):
+    intro = (
+        "Tell people in Slack, Feishu or by e-mail when work pauses, money runs low, a model goes down or a draft "
+        "awaits review. A channel gets at most one message a minute."
+    )
+    form, form_template = ChannelForm, "alerts/channel.html"
+    list_display = ("name", "sends_to", "gets", "state")
+
+    def sends_to(self, channel: Channel) -> str:
+        return titled(channel.get_kind_display(), _destination(channel))
+
+    def gets(self, channel: Channel) -> str:
+        titles = [event.title for name, event in EVENTS.items() if name in channel.events]
+        what = "All alerts" if len(titles) == len(EVENTS) else "; ".join(titles)
+        return titled(what, ", ".join(channel.projects) or "of all projects")
+
+    def state(self, channel: Channel) -> str:
+        if not channel.enabled:
+            return badge("off")
+        last = channel.alerts.exclude(tried_at=None).order_by("-tried_at").first()
+        if last and last.last_error:
+            return titled(badge("failing", "bad"), last.last_error)
+        sent = f"last sent {last.sent_at:%Y-%m-%d %H:%M} UTC" if last and last.sent_at else "no alert yet"
+        return titled(badge("on", "good"), sent)
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"events": list(EVENTS), "site_url": request.build_absolute_uri("/").rstrip("/")}
+
+    def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        if not row:
+            return {}
+        return {"destination": _destination(row), "recent": row.alerts.order_by("-created_at")[:RECENT]}
+
+    def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
+        if "_test" not in request.POST:
+            return super().saved(request, form)
+        if error := senders.send(form.instance, sample(form.instance)):
+            messages.error(request, f"The test message was not delivered. {error}.")
+        else:
+            messages.success(request, "The test message was sent.")
+        return redirect(address(Channel, "change", form.instance.pk))
+
+    def remove(self, rows: QuerySet) -> None:
+        rows.delete()
+        touch(outbox.TOPIC)

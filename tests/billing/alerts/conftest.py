@@ -1,0 +1,1 @@
+from tests.billing.webhooks.receiver import receiver  # noqa: F401
