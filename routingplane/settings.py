@@ -6,6 +6,7 @@ from typing import Any
 
 import environ
 
+from routingplane.access.sign_on.settings import *  # noqa: F403
 from routingplane.core import home
 from routingplane.workbench.navigation import NAVIGATION
 
@@ -75,13 +76,13 @@ INSTALLED_APPS = [
     "unfold.contrib.forms",
     # Simple: urls.py finds the admin modules, so that workers and commands need not load them.
     "django.contrib.admin.apps.SimpleAdminConfig",
-    "django.contrib.auth",
+    "routingplane.access.apps.People",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
-    "axes",
+    "routingplane.access.apps.FailedSignIns",
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "routingplane.core",
@@ -134,7 +135,6 @@ WHITENOISE_AUTOREFRESH = DEBUG
 # The API's own limits apply before Django sees a body. This is the largest of them.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 
-AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
@@ -13,3 +14,7 @@ urlpatterns = [
     path("admin/", include("routingplane.workbench.urls")),
     path("admin/", admin.site.urls),
 ]
+if settings.OIDC_ISSUER:
+    urlpatterns.insert(0, path("admin/sign-on/", include("routingplane.access.sign_on.views")))
+
+handler403 = "routingplane.access.forbidden.page"

@@ -17,6 +17,8 @@ DESCRIPTIONS = {
     "finance": "change caps, deal with paused work and reprice",
     "analyst": "look at everything and change nothing",
 }
+# No such permission is stored, so it cannot be granted. Only a superuser has it.
+SUPERUSER_ONLY = "access.manage_people"
 # Who may approve is a choice of its own, not part of being an operator.
 _RESERVED = {"rules.approve_draft": "approver"}
 
@@ -38,3 +40,10 @@ def holds(user: User, role: str) -> bool:
     """Whether the user has every right of the role, by whatever means."""
     rights = Permission.objects.filter(group__name=role).values_list("content_type__app_label", "codename")
     return user.has_perms([f"{app}.{codename}" for app, codename in rights])
+
+
+def granting(permission: str) -> list[str]:
+    """The names of the roles that have this permission."""
+    app, codename = permission.split(".")
+    roles = Group.objects.filter(permissions__content_type__app_label=app, permissions__codename=codename)
+    return list(roles.order_by("name").values_list("name", flat=True))

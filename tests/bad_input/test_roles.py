@@ -1,5 +1,6 @@
 """Every API route with every kind of key, and every admin page with every role."""
 
+import re
 from fnmatch import fnmatch
 
 import pytest
@@ -8,6 +9,7 @@ from django.contrib.admin.utils import quote
 from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils.html import strip_tags
 
 from routingplane.access.roles import ROLES
 from routingplane.audit import rollups
@@ -189,3 +191,23 @@ def test_no_admin_page_fails_on_an_odd_id(admin_user, text):
             if undone(call, url)[0].status_code >= 500:
                 faults.append(f"{call.__name__} {route}")
     assert not faults
+
+
+def test_a_refusal_names_a_role_that_is_let_in(staff):
+    clients, named = {role: staff(role) for role in ROLES} | {None: staff()}, set()
+    for route, url in admin_pages():
+        for role, method in ((None, "get"), ("analyst", "post")):
+            response, _ = undone(getattr(clients[role], method), url)
+            if response.status_code == 403 and (found := re.search(r"This needs the role ([\w ]+)<", response.text)):
+                named.add(needed := found[1].split(" or ")[0])
+                again, _ = undone(getattr(clients[needed], method), url)
+                assert again.status_code != 403 or "This needs the role" not in again.text, f"{method} {route}"
+    assert named == set(ROLES)
+
+
+def test_no_heading_shows_the_name_of_a_library(admin_user, client):
+    client.force_login(admin_user, "django.contrib.auth.backends.ModelBackend")
+    for route, url in admin_pages():
+        if route.startswith(("/admin/auth/", "/admin/axes/", "/admin/access/")):
+            headings = " ".join(re.findall(r"<(?:h\d|title)\b.*?</(?:h\d|title)>", client.get(url).text, re.S))
+            assert not re.search(r"(?i)axes|group|authentication|access attempt", strip_tags(headings)), route

@@ -12,16 +12,21 @@ from django.http import HttpRequest
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
-from routingplane.access.roles import DESCRIPTIONS, ROLES
+from routingplane.access.roles import DESCRIPTIONS, ROLES, SUPERUSER_ONLY
 from rules.admin.base import ListAdmin, badge
 
 admin.site.unregister([User, Group])
+# These pages go by the names that the sidebar gives them, not by those of the libraries.
+Group._meta.verbose_name, Group._meta.verbose_name_plural = "role", "roles"
+User._meta.verbose_name, User._meta.verbose_name_plural = "admin user", "admin users"
+User._meta.get_field("groups").verbose_name = "roles"
+AccessAttempt._meta.verbose_name, AccessAttempt._meta.verbose_name_plural = "failed sign-in", "failed sign-ins"
 # Single sign-on sets these again at each sign-in.
 _FROM_PROVIDER = ("first_name", "last_name", "email", "is_staff", "is_superuser", "groups")
 
 
 def _is_superuser(request: HttpRequest) -> bool:
-    return bool(getattr(request.user, "is_superuser", False))
+    return request.user.has_perm(SUPERUSER_ONLY)
 
 
 def _uses_sign_on(user: User | None) -> bool:

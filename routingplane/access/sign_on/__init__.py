@@ -1,1 +1,1 @@
-"""Single sign-on to the admin by OpenID Connect. docs/sign-on.md describes it."""
+"""Single sign-on to the admin by OpenID Connect. docs/access.md describes it."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jwt
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest
@@ -29,6 +30,12 @@ class SignOnBackend(OIDCAuthenticationBackend):
         self.OIDC_OP_USER_ENDPOINT = self.provider.userinfo_endpoint
         self.OIDC_OP_JWKS_ENDPOINT = self.provider.jwks_uri
         return super().authenticate(request, **credentials)
+
+    def retrieve_matching_jwk(self, token: str) -> jwt.PyJWK:
+        """A provider with only one key may leave its id out of the token, which the library does not expect."""
+        if "kid" in jwt.get_unverified_header(token):
+            return super().retrieve_matching_jwk(token)
+        return jwt.PyJWKClient(self.provider.jwks_uri, timeout=settings.OIDC_TIMEOUT).get_signing_keys()[0]
 
     def get_or_create_user(self, access_token: str, id_token: str, payload: Claims) -> User:
         audience = payload.get("aud")

@@ -38,3 +38,6 @@ if OIDC_ISSUER:
     if not OIDC_ROLE_GROUPS:
         raise ImproperlyConfigured("OIDC_ISSUER is set, but no group has a role. Set OIDC_OPERATOR_GROUPS or another.")
     AUTHENTICATION_BACKENDS.append("routingplane.access.sign_on.backend.SignOnBackend")
+
+# Last, so that it is asked only about permissions that every other backend has refused.
+AUTHENTICATION_BACKENDS.append("routingplane.access.forbidden.NotesRefusals")
