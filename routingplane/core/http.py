@@ -59,7 +59,7 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
         return b"".join(parts)
     except TimeoutError:
         raise TooSlow(
-            f"The body came too slowly. It may pause for {patience} seconds, "
+            f"The body came too slowly. It may pause for {patience} s, "
             f"and must average {SLOWEST_BYTES_PER_SECOND // 1024} KiB a second after that."
         ) from None
     finally:

@@ -1,9 +1,13 @@
-"""The admin as an ASGI application, in a thread pool of its own. No thread ever waits for a client to send."""
+"""The admin as an ASGI application, in a thread pool of its own.
+
+No thread waits for a client to send. Only a download waits for one to read, and downloads never get all the threads.
+"""
 
 import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import takewhile
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
@@ -11,26 +15,38 @@ from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.backends.db import SessionStore
 from django.core.handlers.wsgi import WSGIHandler
-from django.http import parse_cookie
+from django.http import FileResponse, parse_cookie
 
 from routingplane.core import database, http, threads
 from routingplane.core.errors import Forbidden, Refusal
 
-THREADS = 3
+THREADS = 4
+DOWNLOADS = 2
 ANONYMOUS_BODY_LIMIT = http.UNCOUNTED_BYTES
 # Above the largest file that any page takes, so that the page itself can usually say that a file is too large.
 BODY_LIMIT = 80 * http.MIB
 _GONE = "routingplane.gone"
-_django = WSGIHandler()
+_django: Any = WSGIHandler()
+_downloads = threading.BoundedSemaphore(DOWNLOADS)
 
 
 def _wsgi(environ: Any, start_response: Any) -> Iterator[bytes]:
     database.drop_stale_connection()
-    with closing(_django(environ, start_response)) as response:
-        for chunk in response:
-            if environ["asgi.scope"][_GONE].is_set():
-                return
-            yield chunk
+    head: list[Any] = []
+    with closing(_django(environ, lambda *parts: head.extend(parts))) as response:
+        if not response.streaming or isinstance(response, FileResponse):
+            start_response(*head)
+            # One piece, which the event loop sends once this thread is free again.
+            yield b"".join(response)
+        elif _downloads.acquire(blocking=False):
+            try:
+                start_response(*head)
+                yield from takewhile(lambda _: not environ["asgi.scope"][_GONE].is_set(), response)
+            finally:
+                _downloads.release()
+        else:
+            start_response("503 Service Unavailable", [("Content-Type", "text/plain"), ("Retry-After", "10")])
+            yield f"{DOWNLOADS} downloads are running already. Try again when one has ended.".encode()
 
 
 _pool: Any = WSGIMiddleware(_wsgi, workers=THREADS)
