@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
 from tests.support.client import Client, answers
 from tests.support.processes import Process, eventually, free_port
 from tests.support.servers import Postgres, Redis, scratch_directory
@@ -22,10 +24,11 @@ PROVIDER_KEY = "sk-local-5d0c7be41a9f"
 INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
 
 CREATE_USER = """
-from django.contrib.auth.models import Group, User
-user = User.objects.create_user({name!r}, password={password!r}, is_staff=True, is_superuser={superuser})
-user.groups.set([Group.objects.get(name__istartswith=role) for role in {roles!r}])
+    INSERT INTO auth_user
+        (username, password, is_superuser, is_staff, is_active, first_name, last_name, email, date_joined)
+    VALUES (%s, %s, %s, true, true, '', '', '', CURRENT_TIMESTAMP) RETURNING id
 """
+JOIN_GROUP = "INSERT INTO auth_user_groups (user_id, group_id) VALUES (%s, (SELECT id FROM auth_group WHERE name = %s))"
 
 
 class Login(NamedTuple):
@@ -50,17 +53,23 @@ class Deployment:
 
     Its parts are `webs`, `worker`, `postgres` and `redis`; each can `kill`, `freeze`, `thaw`, `stop`, `start`
     and `restart`. `api` is a client with an operator key. `durable` makes both servers write to disk as in production.
+    It starts from a copy of a migrated database, unless `blank`.
     """
 
-    def __init__(self, *, services=False, webs=1, env=None, durable=False):
-        self.services, self.durable = services, durable
+    def __init__(self, *, services=False, webs=1, env=None, durable=False, blank=False):
+        self.services, self.durable, self.blank = services, durable, blank
         self.webs, self.worker, self.postgres, self.redis = [], None, None, None
         self._web_count, self._variables = webs, env or {}
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self):
         try:
-            self._lay_out(template("postgres", _migrate_postgres) if self.services else template("home", _migrate_home))
+            if self.blank:
+                self._lay_out()
+                self._install()
+            else:
+                kind = "postgres" if self.services else "home"
+                self._lay_out(template(kind, Deployment(services=self.services)._become_template))
             self.key = (self.directory / "operator.key").read_text()
             self._start()
         except BaseException:
@@ -93,12 +102,14 @@ class Deployment:
         """Runs code with Django set up, and returns what it printed."""
         return self.run("shell", "--verbosity", 0, "--command", code).stdout.strip()
 
-    def sql(self, statement):
+    def sql(self, statement, parameters=None):
+        """With parameters, the statement marks their places with %s."""
         if self.postgres:
-            return self.postgres.sql(statement)
+            return self.postgres.sql(statement, parameters)
         (database,) = self.home.glob("*.sqlite3")
         with contextlib.closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-            return connection.execute(statement).fetchall()
+            statement = statement.replace("%s", "?") if parameters else statement
+            return connection.execute(statement, parameters or ()).fetchall()
 
     def create_key(self, role, project=None, name=None):
         binding = ["--project", project] if project else []
@@ -108,7 +119,10 @@ class Deployment:
     def create_user(self, *roles, name=None):
         """An admin user in these role groups, or a superuser where none is given."""
         login = Login(name or f"{'-'.join(roles) or 'admin'}-{secrets.token_hex(2)}", secrets.token_urlsafe(16))
-        self.python(CREATE_USER.format(**login._asdict(), superuser=not roles, roles=roles))
+        hashed = PBKDF2PasswordHasher().encode(login.password, "salt", iterations=1)
+        ((user,),) = self.sql(CREATE_USER, (login.name, hashed, not roles))
+        for role in roles:
+            self.sql(JOIN_GROUP, (user, role))
         return login
 
     def client(self, key=None, *, web=None, timeout=60):
@@ -155,20 +169,14 @@ class Deployment:
         """A Celery worker that is up waits in BRPOP on its queue."""
         return any(client["cmd"] == "brpop" for client in self.redis.client.client_list())
 
+    def _install(self):
+        key = self.run("key", "create", "tests", "--role", "operator").stdout.strip()
+        (self.directory / "operator.key").write_text(key)
 
-def _migrate(blank, destination):
-    with blank._cleanup:
-        blank._lay_out()
-        key = blank.run("key", "create", "tests", "--role", "operator").stdout.strip()
-        (blank.directory / "operator.key").write_text(key)
-        if blank.postgres:
-            blank.postgres.close()
-        shutil.copytree(blank.directory, destination, dirs_exist_ok=True)
-
-
-def _migrate_home(destination):
-    _migrate(Deployment(), destination)
-
-
-def _migrate_postgres(destination):
-    _migrate(Deployment(services=True), destination)
+    def _become_template(self, destination):
+        with self._cleanup:
+            self._lay_out()
+            self._install()
+            if self.postgres:
+                self.postgres.stop()
+            shutil.copytree(self.directory, destination, dirs_exist_ok=True)

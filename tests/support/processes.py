@@ -10,18 +10,26 @@ import time
 
 import psutil
 
-_handed_out = set()
+_reservations = []
 
 
 def free_port():
-    """Below the range of outgoing connections, so that none takes the port while its server is down."""
+    """A port that stays ours while its server is starting or down.
+
+    It is below the range of outgoing connections, and other test processes pass over it, since we keep its UDP twin.
+    """
     while True:
-        port = random.SystemRandom().randrange(15000, 32000)
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            if port not in _handed_out:
-                _handed_out.add(port)
-                return port
+        address = ("127.0.0.1", random.SystemRandom().randrange(15000, 32000))
+        twin = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            twin.bind(address)
+            with socket.socket() as probe:
+                probe.bind(address)
+        except OSError:
+            twin.close()
+        else:
+            _reservations.append(twin)
+            return address[1]
 
 
 def eventually(check, seconds=30, what=None):
