@@ -8,16 +8,16 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db import DataError, IntegrityError, transaction
+from django.db import transaction
 from django.db.models import F
 
 from billing.balances import open_balance
 from billing.models import Balance, Budget, Entry, Ticket
 from billing.periods import Span
 from billing.projects import Limit
-from routingplane.core import database
-from routingplane.core.batching import Batched
+from routingplane.core import database, threads
 from routingplane.core.errors import Invalid
+from routingplane.core.queues import CommitQueue
 
 # Balances are 64-bit, and have to hold the sum of many entries.
 MAX_LINE = 10**16
@@ -79,52 +79,57 @@ class Shortfall(NamedTuple):
     held: int
 
 
-def post(posting: Posting, limits: list[Limit] | None = None) -> Shortfall | None:
+async def post(posting: Posting, limits: list[Limit] | None = None) -> Shortfall | None:
     """Book the posting, unless it would take one of `limits` over its cap. Then nothing is booked."""
     for line in posting.lines:
         if max(abs(line.held), abs(line.cost or 0), abs(line.credits or 0)) > MAX_LINE:
             raise Invalid("One call may come to at most 10,000,000 USD or credits. Check the token counts.", "usage")
     guards = [Guard(each.id, each.holder(posting.user_id), *each.span(posting.period_at)) for each in limits or ()]
-    attempt = _post_at_once if database.is_postgres() else _post_in_steps
-    with database.required():
-        while (refusal := attempt(posting, guards)) is not None:
-            index, *amounts = refusal
-            if amounts:
-                assert limits
-                return Shortfall(limits[index], *amounts)
-            guard = guards[index]
-            open_balance(posting.project, guard.holder, Span(guard.starts, guard.ends))
+    attempt = _post_at_once if database.is_postgres() else _post_on_sqlite
+    while (refusal := await attempt(posting, guards)) is not None:
+        index, *amounts = refusal
+        if amounts:
+            assert limits
+            return Shortfall(limits[index], *amounts)
+        await threads.run_for(posting.project, _open, posting.project, guards[index])
     return None
+
+
+@database.required()
+def _open(project: str, guard: Guard) -> None:
+    open_balance(project, guard.holder, Span(guard.starts, guard.ends))
 
 
 # Both answer None, or [guard] where its balance is not open yet, or [guard, cap, spent, held] where it is too full.
 
 
-def _post_at_once(posting: Posting, guards: list[Guard]) -> list[int] | None:
+async def _post_on_sqlite(posting: Posting, guards: list[Guard]) -> list[int] | None:
+    return await threads.run(database.required()(_post_in_steps), posting, guards)
+
+
+async def _post_at_once(posting: Posting, guards: list[Guard]) -> list[int] | None:
     held, cost = posting.sums()
-    if (answer := _post_with_others({"posting": posting, "guards": guards, "held": held, "cost": cost})) == [-1]:
+    order = {"posting": posting, "guards": guards, "held": held, "cost": cost}
+    if (answer := await _postings.submit(posting.project, order)) == [-1]:
         raise Overtaken
     return answer
 
 
-def _post_all(orders: list[dict[str, Any]]) -> list[Any]:
+@database.required()
+def _post_all(orders: list[dict[str, Any]], lock_wait_ms: int | None) -> list[Any]:
     """Postings that arrive together share one commit, which is most of what a posting costs."""
     holders = {(each["posting"].project, holder) for each in orders for holder in ("", each["posting"].user_id)}
     locks = sorted(database.lock_key("balance", *each) for each in holders)
     # In the order of their ids: oldest first, and two batches with the same decisions cannot deadlock.
     ranked = sorted(range(len(orders)), key=lambda n: orders[n]["posting"].decision_id)
     payload = msgspec.json.encode({"locks": locks, "orders": [orders[n] for n in ranked]})
-    try:
-        answers = dict(zip(ranked, msgspec.json.decode(database.call("billing_post_all", payload)), strict=True))
-    except (DataError, IntegrityError):
-        if len(orders) == 1:
-            raise
-        # Nothing was booked. One at a time, only the posting at fault fails.
-        return [_post_with_others.answer([each])[0] for each in orders]
+    answers = dict(
+        zip(ranked, msgspec.json.decode(database.call("billing_post_all", payload, lock_wait_ms)), strict=True)
+    )
     return [answers[n] for n in range(len(orders))]
 
 
-_post_with_others = Batched(_post_all, cost=2)
+_postings = CommitQueue(_post_all)
 
 
 @transaction.atomic

@@ -1,5 +1,7 @@
 """Projects and their budgets: how they change, and the copy that requests read from memory."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Literal
@@ -12,8 +14,9 @@ from msgspec import Meta
 
 from billing.models import Budget, CapChange, Project, new_webhook_secret
 from billing.periods import Span, span_at
-from routingplane.core.caches import Watched, touch
+from routingplane.core.caches import CachedRows, touch
 from routingplane.core.errors import Invalid, NotFound
+from routingplane.core.threads import run_inline
 from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
@@ -67,24 +70,34 @@ class Limit:
 class Payer:
     """A project as requests see it."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, budgets: Iterable[Budget] = ()) -> None:
         self.id, self.required_tags, self.on_expiry = project.id, project.required_tags, project.on_expiry
         self.has_webhook, self.reveal_model = bool(project.webhook_url), project.reveal_model
-        self.limits = [Limit(budget) for budget in project.budgets.all()]
+        self.limits = [Limit(budget) for budget in budgets]
         self.per_user = next((limit for limit in self.limits if limit.per_user), None)
 
 
-payers = Watched(TOPIC, lambda: {each.id: Payer(each) for each in Project.objects.prefetch_related("budgets")})
+def _load(ids: Collection[str] | None) -> dict[str, Payer]:
+    projects, budgets = Project.objects.all(), Budget.objects.all()
+    if ids is not None:
+        projects, budgets = projects.filter(id__in=ids), budgets.filter(project__in=ids)
+    by_project = defaultdict(list)
+    for budget in budgets:
+        by_project[budget.project_id].append(budget)
+    return {each.id: Payer(each, by_project[each.id]) for each in projects}
+
+
+payers = CachedRows(TOPIC, _load)
 
 
 def payer(project_id: str) -> Payer | None:
-    """A project that another process has only just made is found too."""
-    return payers.get().get(project_id) or payers.fresh().get(project_id)
+    """`payers.find`, for code that runs in a thread."""
+    return run_inline(payers.find(project_id))
 
 
 @transaction.atomic
 def save_project(project_id: str, terms: ProjectTerms) -> Project:
-    touch(TOPIC)
+    touch(TOPIC, project_id)
     values = msgspec.structs.asdict(terms) | {"name": terms.name or "", "webhook_url": terms.webhook_url or ""}
     return Project.objects.update_or_create(id=project_id, defaults=values)[0]
 
@@ -97,7 +110,7 @@ def rotate_secret(project_id: str, now: datetime) -> None:
 @transaction.atomic
 def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> Budget:
     # Touching first also makes changes to budgets take turns, so that the log of caps has no gaps.
-    touch(TOPIC)
+    touch(TOPIC, project_id)
     if not Project.objects.filter(id=project_id).exists():
         raise NotFound(f'No project has the id "{project_id}".', "project")
     budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
@@ -117,7 +130,7 @@ def raise_cap(budget_id: int, to: int, author: str) -> None:
     """A cap that someone else has raised further meanwhile stays as it is."""
     if to > MAX_AMOUNT * NANO:
         raise Invalid(f"A cap may be at most {MAX_AMOUNT:,} USD.", "cap_usd")
-    touch(TOPIC)
+    touch(TOPIC, *Budget.objects.filter(id=budget_id).values_list("project_id", flat=True))
     if budget := Budget.objects.filter(id=budget_id, cap__lt=to).first():
         _announce_reached(budget)
         _log(budget, budget.cap, to, author)
@@ -126,7 +139,7 @@ def raise_cap(budget_id: int, to: int, author: str) -> None:
 
 @transaction.atomic
 def delete_budget(budget: Budget, author: str) -> None:
-    touch(TOPIC)
+    touch(TOPIC, budget.project_id)
     _announce_reached(budget)
     _log(budget, budget.cap, None, author)
     budget.delete()

@@ -57,8 +57,9 @@ if REDIS_URL:
         "KEY_PREFIX": "routingplane",
         "OPTIONS": {
             "SERIALIZER": "django_redis.serializers.json.JSONSerializer",
-            "SOCKET_CONNECT_TIMEOUT": 0.3,
-            "SOCKET_TIMEOUT": 0.3,
+            "SOCKET_CONNECT_TIMEOUT": 1,
+            "SOCKET_TIMEOUT": 1,
+            "CONNECTION_POOL_KWARGS": {"protocol": 2},
             "IGNORE_EXCEPTIONS": True,
         },
     }

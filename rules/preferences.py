@@ -1,13 +1,13 @@
 """Users' own choices of model, and the operator's override of them."""
 
-from contextlib import suppress
-
 import msgspec
 from django.db import transaction
 
 from routingplane.core import database
-from routingplane.core.caches import Watched, touch
+from routingplane.core.caches import Cached, touch
 from routingplane.core.errors import Unavailable
+from routingplane.core.models import Change
+from routingplane.core.queues import BatchQueue
 from rules import snapshot
 from rules.engine.document import by_tier
 from rules.engine.request import Preferences
@@ -43,7 +43,7 @@ def read(user_id: str) -> Choices | None:
 @transaction.atomic
 def save(user_id: str, choices: Choices, *, keep_override: bool = False) -> Choices:
     """Replace a user's preferences. Each model is stored as its item id."""
-    touch(TOPIC)
+    touch(TOPIC, user_id)
     names = Names(snapshot.live.fresh().document.items)
     values: dict[str, object] = {} if keep_override else {"override_enabled": choices.override_enabled}
     for field in ("defaults", "tiers") if keep_override else ("defaults", "tiers", "override"):
@@ -55,7 +55,9 @@ def save(user_id: str, choices: Choices, *, keep_override: bool = False) -> Choi
 
 @transaction.atomic
 def forget(user_id: str) -> None:
+    # Without the user's id, which must be left nowhere.
     touch(TOPIC)
+    Change.objects.filter(topic=TOPIC).delete()
     Preference.objects.filter(user_id=user_id).delete()
 
 
@@ -66,20 +68,40 @@ class _Known:
         self.anyone = Preference.objects.exists()
         self.users: dict[str, Choices | None] = {}
 
+    def without(self, changed: set[str]) -> "_Known":
+        """A new copy, so that a read that began before the change cannot leave its old answer here."""
+        known = _Known()
+        known.users = self.users.copy()
+        for user_id in changed:
+            known.users.pop(user_id, None)
+        return known
 
-_known = Watched(TOPIC, _Known)
+
+def _read_all(user_ids: list[str]) -> list[Choices | None]:
+    with database.required():
+        rows = Preference.objects.filter(user_id__in=user_ids).values("user_id", *Choices.__struct_fields__)
+        found = {row.pop("user_id"): row for row in rows}
+    return [Choices(**found[each]) if each in found else None for each in user_ids]
 
 
-def for_request(user_id: str, scene: Scene) -> Preferences | None:
+_known = Cached(TOPIC, _Known, _Known.without)
+_reads = BatchQueue(_read_all)
+
+
+async def for_request(user_id: str, scene: Scene) -> Preferences | None:
     """With the database away, a user who is not remembered has no preferences."""
     known = _known.get()
     if not known.anyone:
         return None
     users = known.users
-    if user_id not in users:
+    try:
+        choices = users[user_id]
+    except KeyError:
+        try:
+            choices = await _reads.submit(user_id)
+        except Unavailable:
+            return None
         if len(users) >= _REMEMBERED:
-            users = known.users = {}
-        with suppress(Unavailable), database.required():
-            users[user_id] = read(user_id)
-    choices = users.get(user_id)
+            known.users = users = dict(list(users.items())[_REMEMBERED // 2 :])
+        users[user_id] = choices
     return choices.in_scene(scene) if choices else None

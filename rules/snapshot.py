@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 from django.core.cache import caches
 
-from routingplane.core import database, redis
-from routingplane.core.caches import Watched
+from routingplane.core import database, redis, threads
+from routingplane.core.caches import Cached
 from routingplane.core.jobs import job
 from rules.engine.document import Document
 from rules.engine.policy import Policy
 from rules.learning import registry
+from rules.learning.scoring import Scorer
 from rules.models import Version
 
 TOPIC = "policy"
@@ -27,10 +28,21 @@ _lock = threading.Lock()
 class Snapshot(Policy):
     """A policy with its trained routers loaded."""
 
-    def __init__(self, document: Document, environment: dict[str, str], version: int = 0) -> None:
+    def __init__(
+        self,
+        document: Document,
+        environment: dict[str, str],
+        version: int = 0,
+        scorers: dict[str, Scorer] | None = None,
+    ) -> None:
         super().__init__(document, environment, version)
+        self._environment = environment
         routers = {name for book in self.rulebooks.values() for name in book.routers}
-        self.scorers = {name: registry.scorer(name) for name in routers}
+        self.scorers = scorers or {name: registry.scorer(name) for name in routers}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is compiled again, without the database."""
+        return Snapshot, (self.document, self._environment, self.version, self.scorers)
 
 
 def document_of(version: Version) -> Document:
@@ -58,7 +70,7 @@ def _shared() -> dict[str, Any] | None:
     return caches["shared"].get(SHARED_KEY) if redis.available() else None
 
 
-live = Watched(TOPIC, lambda: _compile(Version.objects.defer("document").latest("number")))
+live = Cached(TOPIC, lambda: _compile(Version.objects.defer("document").latest("number")))
 
 
 def at(number: int) -> Snapshot:
@@ -67,6 +79,12 @@ def at(number: int) -> Snapshot:
         return current
     with database.required():
         return _compile(Version.objects.defer("document").get(number=number))
+
+
+async def fetch(number: int) -> Snapshot:
+    """`at`, for a request."""
+    current = live.get()
+    return current if current.version == number else await threads.run(at, number)
 
 
 @job()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
+from operator import itemgetter
 
 import msgspec
 from django.conf import settings
@@ -10,8 +11,9 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models import F
 from django.utils import timezone
 
-from routingplane.core import database, redis
+from routingplane.core import database, redis, threads
 from routingplane.core.errors import Unavailable
+from routingplane.core.queues import BatchQueue
 from trials.models import Trial
 
 KEPT_SECONDS = 30 * 86_400
@@ -39,39 +41,61 @@ _RAISE = """
 """
 
 
-def count(user_id: str) -> int | None:
+def is_in_database() -> bool:
+    return not settings.REDIS_URL
+
+
+async def count(user_id: str) -> int | None:
     """Count a request, and say which of the user's it is, from 1. None where that cannot be known."""
     try:
         if not settings.REDIS_URL:
-            with database.required(), connection.cursor() as cursor:
-                cursor.execute(_ADD, [user_id, 1])
-                return cursor.fetchone()[0]
-        return _count(_PREFIX + user_id, "") or _count(_PREFIX + user_id, _stored(user_id))
+            return await _additions.submit(user_id)
+        key = _PREFIX + user_id
+        return await _count.run(key, "") or await _count.run(key, await _lookups.submit(user_id))
     except (redis.Away, Unavailable):
         return None
 
 
-def take_back(user_id: str) -> None:
+def _add_all(user_ids: list[str]) -> list[int]:
+    numbers = {}
+    with database.required(), transaction.atomic(savepoint=False), connection.cursor() as cursor:
+        # In order, so that two processes cannot deadlock.
+        for position, user_id in sorted(enumerate(user_ids), key=itemgetter(1)):
+            cursor.execute(_ADD, [user_id, 1])
+            numbers[position] = cursor.fetchone()[0]
+    return [numbers[position] for position in range(len(user_ids))]
+
+
+async def take_back(user_id: str) -> None:
     """Undo `count` for a request that turned out to get no decision."""
     with suppress(redis.Away, Unavailable, DatabaseError):
         if settings.REDIS_URL:
-            _uncount(_PREFIX + user_id)
+            await _uncount.run(_PREFIX + user_id)
         else:
-            with database.required():
-                Trial.objects.filter(user_id=user_id, used__gt=0).update(used=F("used") - 1)
+            await threads.run(_subtract, user_id)
+
+
+@database.required()
+def _subtract(user_id: str) -> None:
+    Trial.objects.filter(user_id=user_id, used__gt=0).update(used=F("used") - 1)
 
 
 def used(user_id: str) -> int | None:
     try:
         counted = redis.call("GET", _PREFIX + user_id) if settings.REDIS_URL else None
-        return _stored(user_id) if counted is None else int(counted)
+        return _stored([user_id])[0] if counted is None else int(counted)
     except (redis.Away, Unavailable):
         return None
 
 
-def _stored(user_id: str) -> int:
-    with database.required():
-        return Trial.objects.filter(user_id=user_id).values_list("used", flat=True).first() or 0
+@database.required()
+def _stored(user_ids: list[str]) -> list[int]:
+    found = dict(Trial.objects.filter(user_id__in=user_ids).values_list("user_id", "used"))
+    return [found.get(each, 0) for each in user_ids]
+
+
+_additions = BatchQueue(_add_all)
+_lookups = BatchQueue(_stored)
 
 
 def note(counted: Iterable[tuple[str, int, datetime]]) -> None:

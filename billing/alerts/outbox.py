@@ -8,7 +8,7 @@ from django.db.models import Case, F, QuerySet, Value, When
 
 from billing.alerts.models import Alert, Channel
 from billing.alerts.wording import EVENTS, Data
-from routingplane.core.caches import Watched
+from routingplane.core.caches import Cached
 
 TOPIC = "alert channels"
 # A channel gets at most one message in this time. What happens meanwhile goes into its next message.
@@ -17,7 +17,7 @@ QUIET_FOR = timedelta(minutes=1)
 RETRIES = [timedelta(minutes=minutes) for minutes in (1, 2, 5, 15, 30, 60, 120, 240, 480)]
 KEPT_FOR = timedelta(days=30)
 
-_channels = Watched(TOPIC, lambda: list(Channel.objects.filter(enabled=True).only("events", "projects")))
+_channels = Cached(TOPIC, lambda: list(Channel.objects.filter(enabled=True).only("events", "projects")))
 
 
 def listeners(event: str, project: str) -> list[Channel]:

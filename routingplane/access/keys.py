@@ -1,89 +1,86 @@
-"""API keys: making and revoking them, and knowing a caller from memory."""
+"""API keys: knowing a caller from memory, and making and revoking keys."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from routingplane.access import rates
-from routingplane.access.models import ApiKey
-from routingplane.core.caches import Watched, touch
-from routingplane.core.errors import Forbidden, Unauthenticated
+from routingplane.access import last_use
+from routingplane.access.caller import Caller
+from routingplane.access.models import ApiKey, OldSecret, public_id
+from routingplane.core.caches import CachedRows, touch
+from routingplane.core.errors import Unauthenticated
 
 TOPIC = "keys"
+_COLUMNS = ("id", "name", "role", "project", "user_id", "allowed_models", "metadata", "rate_limit", "token_limit")
+_NO_MODELS = frozenset[str]()
 
 
-class Caller(NamedTuple):
-    id: int
-    name: str
-    role: str
-    project: str | None
-    expires_at: datetime | None
-    rate_limit: int | None
-
-    @property
-    def author(self) -> str:
-        return f"key {self.name}"
-
-    def require(self, *roles: str) -> None:
-        """An operator may do everything."""
-        if self.role != "operator" and self.role not in roles:
-            needed = " or ".join((*roles, "operator"))
-            raise Forbidden(f"This needs a key with the role {needed}; this one's role is {self.role}.")
-
-    def own_project(self, named: str | None) -> str | None:
-        """The project that the caller means: a bound key's own by default, and never another."""
-        if self.project and named and named != self.project:
-            raise Forbidden(f'This key is bound to the project "{self.project}".', "project")
-        return named or self.project
-
-    def sees(self, project: str | None) -> bool:
-        return not self.project or project == self.project
-
-
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def changed(key: ApiKey, *former_digests: str) -> None:
+    """Call in the transaction that changes a key. Name any digest that the key had and no longer has."""
+    touch(TOPIC, key.digest, *key.old_secrets.values_list("digest", flat=True), *former_digests)
 
 
 @transaction.atomic
 def create(key: ApiKey) -> str:
     """Save a new key, and give its secret, which cannot be had again."""
     secret = "rp-" + secrets.token_hex(24)
-    key.prefix, key.digest = secret[:9], _digest(secret)
+    key.prefix, key.digest = secret[:9], digest(secret)
     key.save()
-    touch(TOPIC)
+    changed(key)
     return secret
 
 
 @transaction.atomic
 def revoke(ids: Iterable[int]) -> int:
-    touch(TOPIC)
-    return ApiKey.objects.filter(id__in=ids, revoked_at=None).update(revoked_at=timezone.now())
+    active = ApiKey.objects.filter(id__in=ids, revoked_at=None)
+    for key in active:
+        changed(key)
+    return active.update(revoked_at=timezone.now())
 
 
-def _load() -> dict[str, Caller]:
-    rows = ApiKey.objects.filter(revoked_at=None).values_list("digest", *Caller._fields)
-    return {digest: Caller(*rest) for digest, *rest in rows}
+def _load(digests: Collection[str] | None) -> dict[str, Caller]:
+    current = ApiKey.objects.filter(revoked_at=None)
+    old = OldSecret.objects.filter(key__revoked_at=None, valid_until__gt=timezone.now())
+    if digests is not None:
+        current, old = current.filter(digest__in=digests), old.filter(digest__in=digests)
+    callers = {row[0]: _caller(*row[1:]) for row in current.values_list("digest", "expires_at", *_COLUMNS)}
+    of_key = [f"key__{name}" for name in ("expires_at", *_COLUMNS)]
+    for found, valid_until, expires_at, *rest in old.values_list("digest", "valid_until", *of_key):
+        callers[found] = _caller(min(valid_until, expires_at or valid_until), *rest)
+    return callers
 
 
-_callers = Watched(TOPIC, _load)
+def _caller(expires_at: datetime | None, number: int, *columns: Any) -> Caller:
+    name, role, project, user_id, models, metadata, rpm, tpm = columns
+    allowed = frozenset(models) if models else _NO_MODELS
+    return Caller(public_id(number), name, role, project, user_id, allowed, metadata, rpm, tpm, expires_at)
 
 
-def authenticate(authorization: str | None) -> Caller:
-    """The caller behind an Authorization header. The request counts towards the key's rate limit."""
+_callers = CachedRows(TOPIC, _load)
+
+
+def secret_in(authorization: str | None, x_api_key: str | None = None) -> str:
+    """The key in a request's headers, or "" if there is none."""
     scheme, _, secret = (authorization or "").partition(" ")
-    if scheme.lower() != "bearer" or not secret:
+    return (secret.strip() if scheme.lower() == "bearer" else "") or (x_api_key or "").strip()
+
+
+async def authenticate(secret: str) -> Caller:
+    """The caller whose key this is. Its rate limits are checked apart, by `rates.admit`."""
+    if not secret:
         raise Unauthenticated("Send an API key as `Authorization: Bearer KEY`.")
-    digest = _digest(secret.strip())
-    caller = _callers.get().get(digest) or _callers.fresh().get(digest)
-    if caller is None:
+    if (caller := await _callers.find(digest(secret))) is None:
         raise Unauthenticated("This API key is unknown or revoked.")
     if caller.expires_at and caller.expires_at <= datetime.now(UTC):
         raise Unauthenticated("This API key has expired.")
-    if caller.rate_limit is not None:
-        rates.admit(caller.id, caller.rate_limit)
+    last_use.note(caller.id)
     return caller

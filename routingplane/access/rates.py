@@ -4,6 +4,7 @@ import math
 import threading
 import time
 
+from routingplane.access.caller import Caller
 from routingplane.core import redis
 from routingplane.core.errors import TooMany
 
@@ -16,20 +17,23 @@ _shared = redis.Script(
     """,
     keys=1,
 )
-_own: dict[int, tuple[int, float]] = {}
+_own: dict[str, tuple[int, float]] = {}
 _lock = threading.Lock()
 
 
-def admit(key_id: int, limit: int) -> None:
+async def admit(caller: Caller) -> None:
+    """Count a request, and refuse it if the key is past its limit."""
+    if (limit := caller.rpm) is None:
+        return
     try:
-        count, left = _shared(f"routingplane:rate:{key_id}")
+        count, left = await _shared.run(f"routingplane:rate:{caller.id}")
     except redis.Away:
-        count, left = _count_here(key_id)
+        count, left = _count_here(caller.id)
     if count > limit:
         raise TooMany(f"This key is limited to {limit:,} requests a minute.", retry_after=max(1, math.ceil(left)))
 
 
-def _count_here(key_id: int) -> tuple[int, float]:
+def _count_here(key_id: str) -> tuple[int, float]:
     now = time.monotonic()
     with _lock:
         count, ends = _own.get(key_id, (0, now))

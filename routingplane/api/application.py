@@ -1,69 +1,102 @@
-"""The API as an ASGI app: Django's WSGI handler in the fixed pool, with none of the admin's middleware."""
+"""The API as an ASGI application.
 
-import sys
+Django's own ASGI handler starts a thread, and so a database connection, for each request, and runs the admin's
+middleware. This one resolves the path, checks the key before it reads a body, and calls the DRF view: on the event
+loop if the view is asynchronous, and otherwise in a small fixed pool.
+"""
+
 from io import BytesIO
 from typing import Any
 
-from django.core.handlers.exception import convert_exception_to_response
-from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
+from django.core.handlers.asgi import ASGIRequest
+from django.core.handlers.exception import response_for_exception
+from django.db import close_old_connections
+from django.http import HttpResponse
+from django.urls import Resolver404, ResolverMatch, get_resolver, set_urlconf
 
+from routingplane.access import drf, keys
+from routingplane.api.base import AsyncEndpoint, Endpoint, not_found
 from routingplane.core import http, threads
-from routingplane.core.errors import TooLarge
+from routingplane.core.errors import Refusal
 
+URLCONF = "routingplane.api.urls"
 BODY_LIMIT = 8 * http.MIB
 POLICY_LIMIT = 16 * http.MIB
-_HOT = ("/v1/route", "/v1/ping")
-_BRIEF = http.MIB
-_BARE = {b"content-type": "CONTENT_TYPE"}
+# Without a good key, a body is read only up to this size.
+UNTRUSTED_LIMIT = 64 * 1024
 
-
-class _Request(WSGIRequest):
-    urlconf = "routingplane.api.urls"
-
-
-class _Handler(WSGIHandler):
-    request_class = _Request
-
-    def load_middleware(self, is_async: bool = False) -> None:
-        self._view_middleware: list[Any] = []
-        self._template_response_middleware: list[Any] = []
-        self._exception_middleware: list[Any] = []
-        self._middleware_chain = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
-
-
-_handler = _Handler()
-
-
-def _answer(scope: http.Scope, body: bytes) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
-    environ = {
-        _BARE.get(name) or "HTTP_" + name.decode("latin-1").upper().replace("-", "_"): value.decode("latin-1")
-        for name, value in scope["headers"]
-    }
-    environ |= {
-        "REQUEST_METHOD": scope["method"],
-        "PATH_INFO": scope["path"].encode().decode("latin-1"),
-        "QUERY_STRING": scope["query_string"].decode("latin-1"),
-        "CONTENT_LENGTH": str(len(body)),
-        "SERVER_NAME": scope["server"][0],
-        "SERVER_PORT": str(scope["server"][1]),
-        "wsgi.url_scheme": scope["scheme"],
-        "wsgi.input": BytesIO(body),
-        "wsgi.errors": sys.stderr,
-    }
-    started: list[Any] = []
-    response = _handler(environ, lambda *head: started.extend(head))  # type: ignore[arg-type]
-    response.close()
-    headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in started[1]]
-    return response.status_code, headers, response.content  # type: ignore[attr-defined]
+_views = threads.Pool("view", 4)
 
 
 async def application(scope: http.Scope, receive: http.Receive, send: http.Send) -> None:
+    request = ASGIRequest(scope, body := BytesIO())
     try:
-        body = await http.read_body(scope, receive, POLICY_LIMIT if scope["path"] == "/v1/policy" else BODY_LIMIT)
-    except TooLarge as refusal:
-        await http.refuse_unread(receive, send, refusal)
-    except http.Gone:
-        pass
+        match = get_resolver(URLCONF).resolve(request.path_info)
+    except Resolver404:
+        match = ResolverMatch(not_found, (), {})
+    trusted = await _check_key(request, getattr(match.func, "view_class", object))
+    unread = not trusted and not _is_small(request)
+    if not unread:
+        try:
+            data = await http.read_body(scope, receive, POLICY_LIMIT if request.path == "/v1/policy" else BODY_LIMIT)
+        except Refusal as refusal:
+            await http.refuse_unread(receive, send, refusal)
+            return
+        except http.Gone:
+            return
+        body.write(data)
+        body.seek(0)
+        del data
+    response = await _call(match, request)
+    headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in response.items()]
+    if unread:
+        await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+        await http.linger(receive, send, response.content)
     else:
-        brief = len(body) < _BRIEF and (scope["path"] in _HOT or scope["path"].endswith("/usage"))
-        await http.respond(send, *await (threads.run_batched if brief else threads.run)(_answer, scope, body))
+        await http.respond(send, response.status_code, headers, response.content)
+
+
+async def _check_key(request: ASGIRequest, view_class: type) -> bool:
+    """Whether the view takes keys, and this one is good. `KeyAuthentication` answers with what was found here."""
+    if not (issubclass(view_class, Endpoint) and view_class.authentication_classes):
+        return False
+    try:
+        request.META[drf.CHECKED] = await keys.authenticate(drf.secret_of(request.META))
+    except Refusal as refusal:
+        request.META[drf.CHECKED] = refusal
+        return False
+    return True
+
+
+def _is_small(request: ASGIRequest) -> bool:
+    chunked = "HTTP_TRANSFER_ENCODING" in request.META
+    return not chunked and int(request.META.get("CONTENT_LENGTH") or 0) <= UNTRUSTED_LIMIT
+
+
+async def _call(match: ResolverMatch, request: ASGIRequest) -> HttpResponse:
+    view_class: Any = getattr(match.func, "view_class", object)
+    try:
+        if not issubclass(view_class, AsyncEndpoint):
+            return await _views.run(_call_in_thread, match, request)
+        view: Any = view_class()
+        view.setup(request, **match.kwargs)
+        return await view.dispatch_async(request, **match.kwargs)
+    except Exception as error:
+        return await _views.run(_server_error, request, error)
+
+
+def _call_in_thread(match: ResolverMatch, request: ASGIRequest) -> HttpResponse:
+    set_urlconf(URLCONF)
+    try:
+        response: Any = match.func(request, **match.kwargs)
+        return response.render() if hasattr(response, "render") else response
+    finally:
+        close_old_connections()
+
+
+def _server_error(request: ASGIRequest, error: Exception) -> HttpResponse:
+    set_urlconf(URLCONF)
+    try:
+        raise error
+    except Exception:
+        return response_for_exception(request, error)

@@ -8,13 +8,13 @@ from django.http import HttpResponse
 from msgspec import Meta
 from rest_framework.request import Request
 
-from routingplane.api.base import Endpoint, Stored, answer, body_of, check_id, query_of
-from routingplane.api.pagination import Page, PageQuery, page_of
+from routingplane.api.base import AsyncEndpoint, answer, body_of, check_id, query_of
+from routingplane.api.pagination import Listing, Page, PageQuery
 from routingplane.api.schema import documented
 from routingplane.audit import store
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode, id_at
-from routingplane.core import database
+from routingplane.core import database, threads
 from routingplane.core.errors import Conflict, Invalid, Unavailable
 from routingplane.pipeline import answers, escalating, holds, settling
 from routingplane.pipeline.answers import Decision, Status
@@ -42,37 +42,37 @@ class DecisionQuery(PageQuery):
     until: Annotated[Label, Meta(description="An instant or a date, exclusive. UTC unless it says.")] | None = None
 
 
-class Route(Endpoint):
+class Route(AsyncEndpoint):
     writers = ("service",)
 
     @documented("Decide", _TAG, _DECIDED, body=RouteRequest, headers=["Idempotency-Key"], errors=[409])
-    def post(self, request: Request) -> HttpResponse:
-        asked = body_of(request, RouteRequest)
-        asked.project = self.caller.own_project(asked.project)
-        if key := request._request.META.get("HTTP_IDEMPOTENCY_KEY"):
+    async def post(self, request: Request) -> HttpResponse:
+        asked, meta = body_of(request, RouteRequest), request.META
+        if key := meta.get("HTTP_IDEMPOTENCY_KEY"):
             asked.action_result_id = asked.action_result_id or check_id(key, "Idempotency-Key")
-        routed = route(asked)
+        routed = await route(asked, self.caller, traceparent=meta.get("HTTP_TRACEPARENT"))
         body = answers.decision(routed.record)
         if asked.explain:
-            body.trace = answers.trace(routed.record)
+            body.trace = await threads.run(answers.trace, routed.record)
         return answer(body, _HTTP.get(body.status, 200))
 
 
-class Decisions(Stored):
+class Decisions(Listing):
     readers = ("service", "analyst")
+    query, ordering = DecisionQuery, "-id"
 
     @documented("List decisions, newest first", _TAG, {200: Page[Decision]}, query=DecisionQuery)
     def get(self, request: Request) -> HttpResponse:
         query = query_of(request, DecisionQuery)
         wanted = {
             "project": self.caller.own_project(query.project),
-            "user_id": query.user_id,
+            "user_id": self.caller.own_user(query.user_id),
             "status": query.status,
             "id__gte": query.since and id_at(_instant(query.since, "since")),
             "id__lt": query.until and id_at(_instant(query.until, "until")),
         }
         rows = Result.objects.filter(**{name: value for name, value in wanted.items() if value})
-        return answer(page_of(rows.only("record", "score", "escalated_to"), "-id", query, _listed))
+        return self.paged(rows.only("record", "score", "escalated_to"), _listed)
 
 
 def _instant(text: str, param: str) -> datetime:
@@ -89,22 +89,22 @@ def _listed(row: Result) -> Decision:
     return body
 
 
-class _OnDecision(Endpoint):
+class _OnDecision(AsyncEndpoint):
     readers = ("service", "analyst")
     writers = ("service",)
 
-    def find(self, decision_id: str) -> Record:
-        record = store.find(decision_id)
-        if not self.caller.sees(record.project):
+    async def find(self, decision_id: str) -> Record:
+        record = await store.fetch(decision_id)
+        if not (self.caller.sees(record.project) and self.caller.sees_user(record.request.user_id)):
             raise store.missing(decision_id)
         return record
 
-    def find_to_end(self, decision_id: str) -> Record:
+    async def find_to_end(self, decision_id: str) -> Record:
         """A caller may not cancel its own stream, or report it as free, and go on reading.
 
-        A short `ttl_seconds` makes a stream expire while it runs, so an expired one is left to operators.
+        A call that was lost is booked at its estimate, and only an operator may replace that.
         """
-        record = self.find(decision_id)
+        record = await self.find(decision_id)
         closed = ("run",) if self.caller.role == "operator" else ("run", "expired")
         if record.by_gateway and record.status in closed:
             raise Conflict("The gateway runs this decision, and settles it itself.", "id", code="invalid_state")
@@ -125,29 +125,30 @@ def _in_full(record: Record) -> Decision:
 
 class OneDecision(_OnDecision):
     @documented("Read a decision, with its trace", _TAG, {200: Decision}, errors=[404])
-    def get(self, request: Request, id: str) -> HttpResponse:
-        return answer(_in_full(self.find(id)))
+    async def get(self, request: Request, id: str) -> HttpResponse:
+        return answer(await threads.run(_in_full, await self.find(id)))
 
 
 class Usage(_OnDecision):
     @documented("Settle a decision", _TAG, {200: answers.Settlement}, body=settling.Report, errors=[404, 409])
-    def post(self, request: Request, id: str) -> HttpResponse:
+    async def post(self, request: Request, id: str) -> HttpResponse:
         report = body_of(request, settling.Report)
-        return answer(answers.settlement(settling.report(self.find_to_end(id), report)))
+        return answer(answers.settlement(await settling.report(await self.find_to_end(id), report)))
 
 
 class Cancel(_OnDecision):
     @documented("Give up a decision, and free its hold", _TAG, {200: Decision}, errors=[404, 409])
-    def post(self, request: Request, id: str) -> HttpResponse:
+    async def post(self, request: Request, id: str) -> HttpResponse:
         body_of(request, Nothing)
-        return answer(answers.decision(holds.cancel(self.find_to_end(id))))
+        return answer(answers.decision(await holds.cancel(await self.find_to_end(id))))
 
 
 class Score(_OnDecision):
     @documented("Score a decision's answer", _TAG, {200: Decision}, body=Feedback, errors=[404, 409])
-    def post(self, request: Request, id: str) -> HttpResponse:
+    async def post(self, request: Request, id: str) -> HttpResponse:
         feedback = body_of(request, Feedback)
-        escalating.score(record := self.find(id), feedback.score)
+        record = await self.find(id)
+        await threads.run_for(record.project, escalating.score, record, feedback.score)
         body = answers.decision(record)
         body.score = feedback.score
         return answer(body)
@@ -155,7 +156,8 @@ class Score(_OnDecision):
 
 class Escalate(_OnDecision):
     @documented("Get a linked decision on a stronger model", _TAG, _DECIDED, errors=[404, 409])
-    def post(self, request: Request, id: str) -> HttpResponse:
+    async def post(self, request: Request, id: str) -> HttpResponse:
         body_of(request, Nothing)
-        record = escalating.escalate(self.find(id)).record
+        parent = await self.find(id)
+        record = (await threads.run_for(parent.project, escalating.escalate, parent, caller=self.caller)).record
         return answer(answers.decision(record), _HTTP.get(record.status, 200))

@@ -2,13 +2,16 @@
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from msgspec import Meta
+from rest_framework.pagination import BasePagination
+from rest_framework.request import Request
 
-from routingplane.api.base import check_id
+from routingplane.api.base import Stored, answer, check_id, query_of
 from routingplane.core.errors import Invalid
 
 T = TypeVar("T")
@@ -25,16 +28,36 @@ class Page(msgspec.Struct, Generic[T]):
     next_cursor: str | None
 
 
-def page_of(rows: QuerySet[Any], order: str, query: PageQuery, render: Callable[[Any], T]) -> Page[T]:
-    """`order` names a unique text column, with a minus for descending."""
-    column = order.lstrip("-")
-    if query.cursor:
-        try:
-            after = check_id(urlsafe_b64decode(query.cursor + "==").decode(), "cursor")
-        except ValueError:
-            raise Invalid("`cursor` must be the `next_cursor` of an earlier page.", "cursor") from None
-        rows = rows.filter(**{f"{column}__{'gt' if order == column else 'lt'}": after})
-    found = list(rows.order_by(order)[: query.limit + 1])
-    shown, has_more = found[: query.limit], len(found) > query.limit
-    cursor = urlsafe_b64encode(getattr(shown[-1], column).encode()).decode().rstrip("=") if has_more else None
-    return Page([render(row) for row in shown], has_more, cursor)
+class CursorPagination(BasePagination):
+    """The view's `ordering` names a unique column of text or whole numbers, with a minus for descending."""
+
+    next_cursor: str | None = None
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        query, column = query_of(request, view.query), view.ordering.lstrip("-")
+        if query.cursor:
+            try:
+                after = check_id(urlsafe_b64decode(query.cursor + "==").decode(), "cursor")
+                queryset = queryset.filter(**{f"{column}__{'gt' if view.ordering == column else 'lt'}": after})
+            except ValueError:
+                raise Invalid("`cursor` must be the `next_cursor` of an earlier page.", "cursor") from None
+        found = list(queryset.order_by(view.ordering)[: query.limit + 1])
+        if len(found) > query.limit:
+            last = str(getattr(found[query.limit - 1], column))
+            self.next_cursor = urlsafe_b64encode(last.encode()).decode().rstrip("=")
+        return found[: query.limit]
+
+    def get_paginated_response(self, data: list[Any]) -> Any:
+        return answer(Page(data, self.next_cursor is not None, self.next_cursor))
+
+
+class Listing(Stored):
+    # `query` is the shape of the view's query string.
+    pagination_class = CursorPagination
+    query: ClassVar[type[PageQuery]] = PageQuery
+    ordering: ClassVar[str] = "id"
+
+    def paged(self, rows: QuerySet[Any], render: Callable[[Any], Any]) -> HttpResponse:
+        paginator = self.pagination_class()
+        shown = paginator.paginate_queryset(rows, self.request, self)
+        return paginator.get_paginated_response([render(row) for row in shown])

@@ -61,7 +61,7 @@ class Policy(Stored):
     )
     def put(self, request: Request) -> HttpResponse:
         name = "policy.yaml" if "yaml" in request.content_type else "policy.json"
-        document = read_policy(request._request.body, name)
+        document = read_policy(request.body, name)
         expected = _versions(request.headers.get("If-Match"))
         edit = publish.apply(document, self.caller.author, "Replaced through the API", if_version=expected)
         status, headers = 202 if edit.drafted else 200, {"ETag": f'"{edit.version}"'}

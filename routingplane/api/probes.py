@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from routingplane.api.base import Endpoint, answer
+from routingplane.api.base import AsyncEndpoint, Public, answer
 from routingplane.api.schema import documented
 from routingplane.core import database, redis
 from rules import snapshot
@@ -29,17 +29,13 @@ class Ready(msgspec.Struct):
     redis: bool | None
 
 
-class Health(Endpoint):
-    public = True
-
+class Health(Public, AsyncEndpoint):
     @documented("Is the process alive?", "probes", {200: Alive}, public=True)
-    def get(self, request: Request) -> HttpResponse:
+    async def get(self, request: Request) -> HttpResponse:
         return answer(Alive())
 
 
-class Readiness(Endpoint):
-    public = True
-
+class Readiness(Public):
     @documented("Can the process decide?", "probes", {200: Ready}, errors=[503], public=True)
     def get(self, request: Request) -> HttpResponse:
         version, has_redis = snapshot.live.get().version, _ping() if settings.REDIS_URL else None

@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from billing import balances, models, projects
 from billing.projects import BudgetTerms, ProjectTerms
 from routingplane.api.base import Stored, answer, body_of, query_of
-from routingplane.api.pagination import Page, PageQuery, page_of
+from routingplane.api.pagination import Listing, Page, PageQuery
 from routingplane.api.schema import documented
 from routingplane.core.errors import NotFound
 from rules.engine.money import spell
@@ -97,13 +97,13 @@ def _budget(row: models.Budget, user_id: str | None) -> Budget:
     )
 
 
-class Projects(_OnProjects):
+class Projects(_OnProjects, Listing):
     readers = ("analyst",)
 
     @documented("List projects", _TAG, {200: Page[Project]}, query=PageQuery)
     def get(self, request: Request) -> HttpResponse:
         rows = models.Project.objects.filter(**({"id": self.caller.project} if self.caller.project else {}))
-        return answer(page_of(rows, "id", query_of(request, PageQuery), self.shown))
+        return self.paged(rows, self.shown)
 
 
 class OneProject(_OnProjects):
@@ -119,11 +119,13 @@ class OneProject(_OnProjects):
         return answer(self.shown(projects.save_project(id, body_of(request, ProjectTerms))))
 
 
-class Budgets(_OnProjects):
+class Budgets(_OnProjects, Listing):
+    query, ordering = BudgetsQuery, "name"
+
     @documented("List a project's budgets", _TAG, {200: Page[Budget]}, query=BudgetsQuery, errors=[404])
     def get(self, request: Request, id: str) -> HttpResponse:
         query = query_of(request, BudgetsQuery)
-        return answer(page_of(self.project(id).budgets.all(), "name", query, lambda row: _budget(row, query.user_id)))
+        return self.paged(self.project(id).budgets.all(), lambda row: _budget(row, query.user_id))
 
 
 class OneBudget(_OnProjects):

@@ -10,7 +10,8 @@ from billing import projects
 from routingplane.api.base import Endpoint, Stored, answer, body_of, query_of
 from routingplane.api.schema import documented
 from routingplane.core.errors import Forbidden, Invalid
-from routingplane.pipeline.facts import note_moment, with_required_tags
+from routingplane.core.threads import run_inline
+from routingplane.pipeline.facts import note_caller, note_moment, with_required_tags
 from rules import preferences, snapshot
 from rules.engine import request as engine
 from rules.engine.decide import scene_default
@@ -57,6 +58,7 @@ class UserModels(Endpoint):
         policy, models = snapshot.live.get(), {}
         for scene in SCENES:
             asked = with_required_tags(engine.Request(user_id=id, project=project, scene=scene), payer)
-            model = scene_default(policy, asked, note_moment(engine.Facts("", datetime.now(UTC)), asked, payer))[0]
+            facts = note_caller(engine.Facts("", datetime.now(UTC)), self.caller)
+            model = scene_default(policy, asked, run_inline(note_moment(facts, asked, payer)))[0]
             models[scene] = model and model.id
         return answer(models)

@@ -9,7 +9,7 @@ from django.db.models import Count, Q
 
 from routingplane.audit.models import Result
 from routingplane.audit.record import id_at
-from routingplane.core.caches import Watched, touch
+from routingplane.core.caches import Cached, touch
 from routingplane.core.models import Stamp
 
 TOPIC = "observed"
@@ -29,7 +29,7 @@ def _load() -> Observed:
     return Observed(**(Stamp.objects.filter(topic=TOPIC).values_list("value", flat=True).first() or {}))
 
 
-observed = Watched(TOPIC, _load)
+observed = Cached(TOPIC, _load)
 
 
 def measure(now: datetime) -> None:

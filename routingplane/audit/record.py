@@ -10,6 +10,8 @@ from rules.engine.pricing import Tokens
 from rules.engine.request import Facts, Request
 
 STATUSES = ("run", "paused", "rejected", "settled", "cancelled", "expired")
+# A gateway call whose process has not renewed it for this long counts as lost, and is booked at its estimate.
+LEASE = timedelta(seconds=15)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -70,6 +72,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     settlement: Settlement | None = None
     fingerprint: str | None = None
     trial_number: int | None = None
+    traceparent: str | None = None
 
     @property
     def project(self) -> str:

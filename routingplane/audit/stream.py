@@ -26,16 +26,21 @@ class Waiting(NamedTuple):
     record: bytes
 
 
-def append(decision_id: str, record: bytes) -> None:
-    _append(STREAM, INDEX, decision_id, record)
+async def append(decision_id: str, record: bytes) -> None:
+    await _append.run(STREAM, INDEX, decision_id, record)
 
 
-def find(decision_id: str) -> bytes | None:
-    return _find(STREAM, INDEX, decision_id)
+async def find(decision_id: str) -> bytes | None:
+    return await _find.run(STREAM, INDEX, decision_id)
+
+
+def has_waiting() -> bool:
+    return bool(redis.call("XLEN", STREAM))
 
 
 def oldest(count: int) -> list[Waiting]:
-    return [Waiting(entry, *fields[:2]) for entry, fields in redis.call("XRANGE", STREAM, "-", "+", "COUNT", count)]
+    entries = redis.call("XRANGE", STREAM, "-", "+", "COUNT", count)
+    return [Waiting(entry, *fields.popitem()) for entry, fields in entries]
 
 
 def remove(written: list[Waiting]) -> None:

@@ -1,12 +1,12 @@
 from django.utils import timezone
 
-from routingplane.audit import observed, retention, rollups, writer
+from routingplane.audit import observed, retention, rollups, stream, writer
 from routingplane.core.jobs import job
 
 TURN_SECONDS = 2
 
 
-@job(every=0.25)
+@job(every=0.25, when=stream.has_waiting)
 def write_results() -> None:
     writer.drain()
 

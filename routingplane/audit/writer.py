@@ -8,14 +8,16 @@ import logging
 import time
 from collections import defaultdict
 from contextlib import suppress
+from datetime import datetime
 
 import msgspec
 from django.db import DataError, IntegrityError
+from django.utils import timezone
 
 from billing.models import Ticket
 from routingplane.audit import results, stream
-from routingplane.audit.models import Refused
-from routingplane.audit.record import decode
+from routingplane.audit.models import Refused, Result
+from routingplane.audit.record import LEASE, Record, decode, encode
 from routingplane.core import database, redis
 
 log = logging.getLogger(__name__)
@@ -62,11 +64,38 @@ def _release(tickets: list[tuple[str, int, str]]) -> None:
                 written.update(audited=True)
 
 
+def _lease(records: list[Record]) -> None:
+    """A gateway call under no budget has no ticket. It gets one here, so that it is booked even if its process dies."""
+    newest = {each.id: each for each in sorted(records, key=lambda each: each.revision)}
+    calls = [each.id for each in newest.values() if each.by_gateway and each.status == "run" and not each.revision]
+    if not (calls := [each for each in calls if newest[each].held is None]):
+        return
+    running = Result.objects.filter(id__in=calls, status="run").order_by("id").values_list("id", flat=True)
+    due_at = timezone.now() + LEASE
+    Ticket.objects.bulk_create((_ticket(newest[each], due_at) for each in running), ignore_conflicts=True)
+
+
+def _ticket(record: Record, due_at: datetime) -> Ticket:
+    return Ticket(
+        id=record.id,
+        project=record.project,
+        user_id=record.request.user_id or "",
+        status=record.status,
+        revision=record.revision,
+        amount=0,
+        policy_version=record.policy_version,
+        due_at=due_at,
+        audited=True,
+        record=encode(record).decode(),
+    )
+
+
 def _write(batch: list[tuple[str, bytes]]) -> None:
     """Halve a batch that is refused until the record at fault stands alone, and set that one aside."""
     try:
         with database.brief():
-            results.write([decode(text) for _, text in batch])
+            results.write(records := [decode(text) for _, text in batch])
+            _lease(records)
     except (DataError, IntegrityError, msgspec.DecodeError, OverflowError, ValueError) as error:
         if len(batch) > 1:
             _write(batch[: len(batch) // 2])

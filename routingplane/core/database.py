@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import socket
+import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
@@ -15,13 +16,13 @@ from django.conf import settings
 from django.db import InterfaceError, InternalError, OperationalError, connection, connections, transaction
 from django.db.backends.signals import connection_created
 from psycopg import errors
-from psycopg.pq import DiagnosticField
 
-from routingplane.core.errors import Unavailable
+from routingplane.core.errors import Busy, Unavailable
 
 log = logging.getLogger(__name__)
 # InternalError is how PostgreSQL says that it is read-only, or that it has ended a silent transaction.
 OUTAGE = (OperationalError, InterfaceError, InternalError)
+_CONTENTION = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
 # A process that freezes, or whose host vanishes, must not keep its locks, nor the others wait for them without end.
 _SESSION = """
     SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '60s';
@@ -75,6 +76,18 @@ def drop_stale_connection() -> None:
             connection.close()
 
 
+def refusal_for(error: Exception) -> Unavailable:
+    """What to tell a caller about one of the `OUTAGE` errors. Call it in the thread that met the error."""
+    cause = error.__cause__
+    locked = getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+    if locked or isinstance(cause, _CONTENTION):
+        return Busy("Other work is holding a lock that this request needs. Try again shortly.", retry_after=1)
+    log.warning("A query failed: %s", type(error).__name__)
+    if not connection.in_atomic_block:
+        connection.close()
+    return unavailable()
+
+
 @contextmanager
 def required() -> Iterator[None]:
     """Work that cannot do without the database: an outage becomes a 503, with no waiting once it is known."""
@@ -84,26 +97,18 @@ def required() -> Iterator[None]:
     try:
         yield
     except OUTAGE as error:
-        log.warning("A query failed: %s", type(error).__name__)
-        if not connection.in_atomic_block:
-            connection.close()
-        raise unavailable() from error
+        raise refusal_for(error) from error
 
 
-def call(function: str, argument: bytes) -> bytes:
-    """The answer of a PostgreSQL function, as text. Straight through libpq: a cursor would slow every settlement."""
-    if not connection.get_autocommit():
-        # psycopg begins a transaction only with its first statement, so there it must not be gone around.
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT {function}(%s)::text", [argument.decode()])
-            return cursor.fetchone()[0].encode()
-    with connection.wrap_database_errors:
-        result = connection.connection.pgconn.exec_params(f"SELECT {function}($1)".encode(), [argument])
-        if result.error_message:
-            # A server that has gone gives no code.
-            code = result.error_field(DiagnosticField.SQLSTATE) or b"connection_failure"
-            raise errors.lookup(code.decode())(result.error_message.decode(errors="replace"))
-        return result.get_value(0, 0)
+def call(function: str, argument: bytes, lock_wait_ms: int | None = None) -> str:
+    """The answer of a PostgreSQL function to some JSON, as text, in one round trip."""
+    statement, values = f"SELECT {function}(%s)::text", [argument.decode()]
+    if lock_wait_ms is not None:
+        statement += " FROM set_config('lock_timeout', %s, true)"
+        values.append(str(lock_wait_ms))
+    with connection.cursor() as cursor:
+        cursor.execute(statement, values)
+        return cursor.fetchone()[0]
 
 
 def hang_up() -> None:

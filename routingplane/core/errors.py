@@ -58,6 +58,12 @@ class Unavailable(Refusal):
     status, code = 503, "unavailable"
 
 
+class Busy(Unavailable):
+    """The database is there, but other work held a lock for too long. Nothing was written."""
+
+    code = "busy"
+
+
 _PLACE = re.compile(r" - at (?:`key` in )?`\$\.?(.*)`$", re.S)
 _FIELD = re.compile(r"^(?:Object contains unknown field |Object missing required field )?`([^`]*)`")
 _WORDING = (

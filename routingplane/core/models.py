@@ -10,3 +10,16 @@ class Stamp(models.Model):
 
     class Meta:
         default_permissions = ()
+
+
+class Change(models.Model):
+    """The rows that one touch of a topic named. A gap in the chain of tokens means that anything may have changed."""
+
+    topic = models.CharField(max_length=40)
+    previous = models.BigIntegerField()
+    token = models.BigIntegerField()
+    keys = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["topic", "token"], name="change_by_topic"),)

@@ -1,26 +1,25 @@
-"""Redis on the request path: one connection a thread, and no waiting on a server that is known to be away."""
+"""Redis, through django-redis's connections, with no waiting on a server that is known to be away."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha1
 from typing import Any
 
-import hiredis
 from django.conf import settings
-from redis import ConnectionPool, RedisError, ResponseError
+from django_redis import get_redis_connection
+from redis import Redis, RedisError, ResponseError
 from redis.exceptions import NoScriptError
 
-from routingplane.core.batching import Batched
+from routingplane.core.queues import BatchQueue
+from routingplane.core.threads import Pool
 
 log = logging.getLogger(__name__)
-TIMEOUT = 1.0
-Argument = str | bytes | int
+Argument = str | bytes | int | float
+Command = tuple[Argument, ...]
 
-_pack: Callable[[Any], bytes] = hiredis.pack_command
-_thread = threading.local()
 _probing = threading.Lock()
 
 
@@ -33,10 +32,41 @@ def available() -> bool:
 
 
 def call(*command: Argument) -> Any:
+    """For code that runs in a thread. The answer has the form that redis-py gives to that command."""
+    with _guarded(command):
+        return _client().execute_command(*command)
+
+
+async def send(*command: Argument) -> Any:
+    """Like `call`, for a request. Commands that are sent together share one round trip."""
+    with _guarded(command):
+        return await _commands.submit(command)
+
+
+class Script:
+    """A Lua script. Its first `keys` arguments are keys."""
+
+    def __init__(self, source: str, keys: int) -> None:
+        self.source, self.keys = source, keys
+        self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+    async def run(self, *arguments: Argument) -> Any:
+        try:
+            return await send("EVALSHA", self.sha, self.keys, *arguments)
+        except NoScriptError:
+            return await send("EVAL", self.source, self.keys, *arguments)
+
+
+def _client() -> Redis:
+    return get_redis_connection("shared")
+
+
+@contextmanager
+def _guarded(command: Command) -> Iterator[None]:
     if not available():
         raise Away
     try:
-        return _send(command)
+        yield
     except NoScriptError:
         raise
     except ResponseError as error:
@@ -49,59 +79,26 @@ def call(*command: Argument) -> Any:
         raise Away from error
 
 
-class Script:
-    def __init__(self, source: str, keys: int) -> None:
-        self.source, self.keys = source, keys
-        self.sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
-
-    def __call__(self, *arguments: Argument) -> Any:
-        try:
-            return call("EVALSHA", self.sha, self.keys, *arguments)
-        except NoScriptError:
-            return call("EVAL", self.source, self.keys, *arguments)
+def _send_all(commands: list[Command]) -> list[Any]:
+    pipeline = _client().pipeline(transaction=False)
+    for command in commands:
+        pipeline.execute_command(*command)
+    return pipeline.execute(raise_on_error=False)
 
 
-_generation = 0
-
-
-@cache
-def _pool(url: str) -> ConnectionPool:
-    return ConnectionPool.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, protocol=2)
-
-
-def _send_all(commands: list[tuple[Argument, ...]]) -> list[Any]:
-    # The client's pool, retries and hooks cost more than the round trip itself.
-    if getattr(_thread, "opened", None) != (_generation, settings.REDIS_URL):
-        pool = _pool(settings.REDIS_URL)
-        _thread.connection = pool.connection_class(**pool.connection_kwargs)
-        _thread.opened = (_generation, settings.REDIS_URL)
-    link, answers = _thread.connection, []
-    try:
-        link.send_packed_command((b"".join(map(_pack, commands)),), check_health=False)
-        for _ in commands:
-            try:
-                answers.append(link.read_response())
-            except ResponseError as refusal:
-                answers.append(refusal)
-    except BaseException:
-        # Answers left unread would be taken for those of the next commands.
-        link.disconnect()
-        raise
-    return answers
-
-
-_send = Batched(_send_all, cost=1)
+_commands = BatchQueue(_send_all, Pool("redis", 1))
 
 
 def _probe() -> None:
-    global _generation
-    while settings.REDIS_URL:
-        try:
-            _send(("PING",))
-            break
-        except (RedisError, OSError):
-            time.sleep(0.25)
-    # The other threads' connections date from before the outage.
-    _generation += 1
-    log.warning("Redis is back")
-    _probing.release()
+    try:
+        while settings.REDIS_URL:
+            try:
+                # Idle connections date from before the outage.
+                _client().connection_pool.disconnect(inuse_connections=False)
+                _client().ping()
+                log.warning("Redis is back")
+                return
+            except (RedisError, OSError):
+                time.sleep(0.25)
+    finally:
+        _probing.release()

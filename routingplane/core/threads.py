@@ -1,94 +1,74 @@
-"""The fixed pool in which a web process does its blocking work: few threads, and so few database connections."""
+"""Where blocking work runs.
+
+Requests are coroutines on the event loop, and hand each blocking step to a thread pool. The admin, commands and jobs
+have no event loop. They call the same coroutines through `run_inline`, which does each step in the caller's own
+thread, and so inside the caller's transaction.
+"""
 
 import asyncio
-import threading
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import partial
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
-from routingplane.core import batching
-
+P = ParamSpec("P")
 T = TypeVar("T")
-THREADS = 4
-# Two batches keep a core busy while one of them waits, and leave threads free for work that runs alone.
-BATCHES = 2
-BATCH_SIZE = 64
+THREADS_FOR_ONE_PROJECT = 2
 
-Work = Callable[[], None]
-# The inboxes of idle threads. The last to finish is the next to work, since it and its connections are warm.
-_idle: list[SimpleQueue[Work]] = []
-_backlog: deque[Work] = deque()
-_handing_out = threading.Lock()
-_threads: list[threading.Thread] = []
-_gathering: list[tuple[asyncio.Future[Any], batching.Call]] = []
-_batches_running = 0
+_inline = ContextVar("inline", default=False)
+_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
-def run(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-    """Like `run_in_executor`, at a third of its cost. The work is done even if its future is cancelled."""
-    loop = asyncio.get_running_loop()
-    future = loop.create_future()
-    _submit(lambda: _tell(loop, _finish, [future], [(0, batching.attempt((function, arguments)))]))
-    return future
+class Pool:
+    """Each thread keeps one database connection, so pools are small and fixed."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._executor = ThreadPoolExecutor(size, name)
+
+    async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        if _inline.get():
+            return function(*args, **kwargs)
+        work = partial(copy_context().run, function, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
 
 
-def run_batched(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-    """For short work on the hot path. It shares a thread, and its round trips, with what arrives beside it."""
-    loop = asyncio.get_running_loop()
-    future = loop.create_future()
-    _gathering.append((future, (function, arguments)))
-    if len(_gathering) == 1:
-        loop.call_soon(_start_batches, loop)
-    return future
+shared = Pool("request", 6)
+run = shared.run
 
 
-def _start_batches(loop: asyncio.AbstractEventLoop, ended: int = 0) -> None:
-    global _batches_running
-    _batches_running -= ended
-    while _gathering and _batches_running < BATCHES:
-        futures, calls = zip(*_gathering[:BATCH_SIZE], strict=True)
-        del _gathering[:BATCH_SIZE]
-        _batches_running += 1
-        _submit(partial(_run_batch, loop, futures, calls))
+async def run_for(project: str, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """For work that may wait on a project's locks. One project can take only a few of the shared threads."""
+    if _inline.get():
+        return function(*args, **kwargs)
+    async with _turns.setdefault(project, asyncio.Semaphore(THREADS_FOR_ONE_PROJECT)):
+        return await run(function, *args, **kwargs)
 
 
-def _run_batch(loop: asyncio.AbstractEventLoop, futures: Any, calls: Any) -> None:
+def is_inline() -> bool:
+    return _inline.get()
+
+
+def may_block() -> bool:
+    """False on the event loop, where the database may not be used."""
+    if _inline.get():
+        return True
     try:
-        batching.run_together(calls, partial(_tell, loop, _finish, futures))
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return True
+    return False
+
+
+def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end in this thread. It may await only pools, queues and other such coroutines."""
+    token = _inline.set(True)
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return finished.value
     finally:
-        _tell(loop, _start_batches, loop, 1)
-
-
-def _submit(work: Work) -> None:
-    with _handing_out:
-        while len(_threads) < THREADS:
-            _idle.append(SimpleQueue())
-            _threads.append(threading.Thread(target=_serve, args=(_idle[-1],), name="pool", daemon=True))
-            _threads[-1].start()
-        if _idle:
-            _idle.pop().put(work)
-        else:
-            _backlog.append(work)
-
-
-def _serve(inbox: SimpleQueue[Work]) -> None:
-    while True:
-        inbox.get()()
-        with _handing_out:
-            if _backlog:
-                inbox.put(_backlog.popleft())
-            else:
-                _idle.append(inbox)
-
-
-def _tell(loop: asyncio.AbstractEventLoop, function: Callable[..., None], *arguments: Any) -> None:
-    if not loop.is_closed():
-        loop.call_soon_threadsafe(function, *arguments)
-
-
-def _finish(futures: list[asyncio.Future[Any]], outcomes: list[tuple[int, Any]]) -> None:
-    for position, outcome in outcomes:
-        if not (future := futures[position]).cancelled():
-            future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
+        _inline.reset(token)
+        coroutine.close()
+    raise RuntimeError(f"{coroutine!r} waited for an event loop, so it cannot run inline.")

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from billing import balances, projects
 from billing.projects import BudgetTerms, ProjectTerms
 from routingplane.audit import rollups
-from routingplane.core import caches
+from routingplane.core import polling
+from routingplane.core.threads import run_inline
 from routingplane.demo.traffic import send_day
 from routingplane.pipeline.routing import RouteRequest, route
 from rules import draft, publish, snapshot
@@ -37,7 +38,7 @@ def install(provider_url: str) -> None:
     document = read_policy(files(__package__).joinpath("policy.yaml").read_bytes(), "policy.yaml")
     document.providers = [replace(each, base_url=provider_url) for each in document.providers]
     Version.objects.update(created_at=first)
-    caches.start_polling()
+    polling.start()
     _add_projects()
     for day in range(DAYS):
         starts = first + timedelta(day)
@@ -78,4 +79,4 @@ def _pause_some_work(now: datetime) -> None:
     projects.save_budget("research", "grant", BudgetTerms(spell(cap)), AUTHOR)
     asked = RouteRequest(project="research", model="opus", user_id="user-104", max_output_tokens=8000, task="reason")
     for size in (150_000, 90_000, 180_000):
-        route(replace(asked, input_tokens=size))
+        run_inline(route(replace(asked, input_tokens=size)))

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from routingplane.audit.record import Record
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import escalating, holds, settling
 from routingplane.pipeline.routing import RouteRequest, route
 from rules.engine.policy import Policy
@@ -48,7 +49,7 @@ def send_day(day: int, starts: datetime, ends: datetime, policy: Policy) -> None
     chance = Random(day)
     count = round((60 if starts.weekday() > 4 else 110) * (1 + day / 30) * ((ends - starts) / timedelta(1)))
     for moment in sorted(starts + (ends - starts) * chance.random() for _ in range(count)):
-        record = route(msgspec.convert(_request(chance, day), RouteRequest), now=moment).record
+        record = run_inline(route(msgspec.convert(_request(chance, day), RouteRequest), now=moment)).record
         if record.status == "run":
             _finish(chance, record, policy)
 
@@ -81,7 +82,7 @@ def _finish(chance: Random, record: Record, policy: Policy) -> None:
     selected, fallbacks, moment = record.decision.selected, record.decision.fallbacks, record.created_at
     assert selected
     if chance.random() < 0.01:
-        holds.cancel(record, moment)
+        run_inline(holds.cancel(record, moment))
         return
     size = record.request.input_tokens or 0
     report = settling.Report(
@@ -96,7 +97,7 @@ def _finish(chance: Random, record: Record, policy: Policy) -> None:
         report = settling.Report(outcome="error")
     elif mishap < 0.04 and fallbacks:
         report.item, report.attempts = fallbacks[0].item, [settling.Attempt(selected.item, "rate_limited")]
-    record = settling.report(record, report, moment)
+    record = run_inline(settling.report(record, report, moment))
     if report.outcome == "ok" and record.decision.routed and chance.random() < 0.4:
         good = chance.random() < _GOOD_ANSWERS[selected.tier]
         escalating.score(record, round(chance.uniform(0.75, 1) if good else chance.uniform(0, 0.4), 2))

@@ -9,11 +9,11 @@ from functools import partial
 import aiohttp
 import msgspec
 
-from routingplane.access.keys import Caller
+from routingplane.access.caller import Caller
 from routingplane.core import database, threads
 from routingplane.core.errors import Refusal
-from routingplane.core.http import MIB, Gone, Receive, Scope, Send
-from routingplane.gateway import entry, settlement_queue, upstream
+from routingplane.core.http import Gone, Receive, Scope, Send
+from routingplane.gateway import entry, upstream
 from routingplane.gateway.chat import MAX_BODY
 from routingplane.gateway.checks import flaw_in
 from routingplane.gateway.events import DONE, event
@@ -22,7 +22,7 @@ from routingplane.gateway.fields import join
 from routingplane.gateway.refusals import Final, refuse
 from routingplane.gateway.selector import chosen_ids
 from routingplane.gateway.serving import Admitted, Run
-from routingplane.pipeline import answers
+from routingplane.pipeline import answers, gateway_calls
 from routingplane.pipeline.escalating import escalate
 
 log = logging.getLogger(__name__)
@@ -66,8 +66,8 @@ async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
     return run
 
 
-async def _chat(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
-    admitted = await (threads.run_batched if len(data) < MIB else threads.run)(entry.admit_chat, exchange, caller, data)
+async def _chat(exchange: Exchange, caller: Caller, data: bytes) -> None:
+    admitted = await entry.admit_chat(exchange, caller, data)
     run = await _run(exchange, admitted)
     if admitted.chat.stream:
         # Only now, so that a client that has seen the end finds the call in the ledger.
@@ -78,8 +78,8 @@ async def _chat(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
     await exchange.answer(200, run.body)
 
 
-async def _select(exchange: Exchange, caller: Caller | None, data: bytes) -> None:
-    selection, admitted = await threads.run(entry.admit_selection, exchange, caller, data)
+async def _select(exchange: Exchange, caller: Caller, data: bytes) -> None:
+    selection, admitted = await entry.admit_selection(exchange, caller, data)
     selected = Selected([], None)
     if admitted:
         run = await _run(exchange, admitted)
@@ -96,9 +96,7 @@ async def _handle(scope: Scope, exchange: Exchange) -> None:
         if scope["method"] != "POST":
             exchange.reply_headers[b"allow"] = b"POST"
             raise Final(405, "method_not_allowed", f'Method "{scope["method"]}" not allowed.')
-        # A large body is read only for a known caller. For a small one, that is not worth a visit to the pool.
-        small = int(exchange.headers.get(b"content-length", MAX_BODY)) <= MIB
-        caller = None if small else await threads.run(entry.identify, exchange)
+        caller = await entry.identify(exchange)
         await ROUTES[scope["path"]](exchange, caller, await exchange.read(MAX_BODY))
     except Refusal as refusal:
         await refuse(exchange, refusal)
@@ -133,6 +131,6 @@ async def shut_down() -> None:
         async with asyncio.timeout(_LAST_SETTLEMENTS_SECONDS):
             while _open:
                 await asyncio.sleep(0.02)
-    await settlement_queue.close(_LAST_SETTLEMENTS_SECONDS)
+    await gateway_calls.close(_LAST_SETTLEMENTS_SECONDS)
     if _session:
         await _session.close()

@@ -8,10 +8,9 @@ import aiohttp
 from django.conf import settings
 
 from routingplane.audit.record import Blocked, Call
-from routingplane.core import threads
 from routingplane.core.errors import Conflict, Refusal, Unavailable
 from routingplane.core.http import Gone
-from routingplane.gateway import probing, settlement_queue, upstream
+from routingplane.gateway import probing, upstream
 from routingplane.gateway.chat import Chat
 from routingplane.gateway.dialects import endpoint_of, spell
 from routingplane.gateway.exchange import Exchange
@@ -19,6 +18,7 @@ from routingplane.gateway.failover import Lineup
 from routingplane.gateway.failures import Failure
 from routingplane.gateway.refusals import over_budget, upstream_refusal
 from routingplane.gateway.replies import Reply
+from routingplane.pipeline import gateway_calls
 from routingplane.pipeline.holds import top_up
 from routingplane.pipeline.routing import Routed
 from rules.catalog.secrets import STATES, Keyring
@@ -58,12 +58,13 @@ class Run:
         self.body = b""
 
     async def serve(self) -> None:
+        gateway_calls.begin(self.record)
         try:
             await self._try_in_turn()
         finally:
             assert self.record.decision.selected
             calls = self._calls or [Call(self.record.decision.selected.item, "error", note="no provider was called")]
-            self.record = await settlement_queue.book(settlement_queue.Bill(self.record, calls, self._estimated))
+            self.record = await gateway_calls.book(gateway_calls.Bill(self.record, calls, self._estimated))
 
     def label(self) -> None:
         """Say in the answer's headers which decision this is."""
@@ -118,7 +119,7 @@ class Run:
         if (estimate or 0) <= (record.held or 0) and choice in (decision.selected, *decision.fallbacks):
             return True
         try:
-            self.record, blocked = await threads.run(top_up, record, choice, estimate)
+            self.record, blocked = await top_up(record, choice, estimate)
         except (Conflict, Unavailable):
             return False
         self._blocked = blocked or self._blocked

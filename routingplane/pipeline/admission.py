@@ -10,7 +10,7 @@ from billing.models import Ticket
 from billing.projects import Payer
 from routingplane.audit import store
 from routingplane.audit.record import Blocked, Record
-from routingplane.core import database
+from routingplane.core import database, threads
 from routingplane.core.errors import Invalid, TooMany
 from routingplane.pipeline.shrinking import shrunk
 from routingplane.pipeline.transitions import commit
@@ -32,7 +32,7 @@ def hold_line(record: Record, amount: int, item: str | None = None) -> Line:
     return Line("hold", amount, item=item or record.decision.selected.item, policy_version=record.policy_version)
 
 
-def admit(record: Record, payer: Payer, *, dry_run: bool = False) -> Record:
+async def admit(record: Record, payer: Payer, *, dry_run: bool = False) -> Record:
     """Settle a new record's status, and unless it is a dry run, hold its money and keep it."""
     decision, now = record.decision, record.created_at
     if not decision.selected:
@@ -43,39 +43,47 @@ def admit(record: Record, payer: Payer, *, dry_run: bool = False) -> Record:
     else:
         record.expires_at = deadline(record, now)
         if payer.limits:
-            return _hold(record, payer, dry_run)
+            return await _hold(record, payer, dry_run)
     if not dry_run:
-        store.keep(record)
+        await _keep(record)
     return record
 
 
-def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
+async def _keep(record: Record) -> None:
+    """A gateway call needs a ticket for its lease. Where its record waits in Redis, the audit writer makes that."""
+    if not (record.by_gateway and record.status == "run"):
+        await store.keep(record)
+    elif not await store.keep_in_redis(record):
+        await commit(record, [], record.created_at)
+
+
+async def _hold(record: Record, payer: Payer, dry_run: bool) -> Record:
     estimate, now = record.decision.estimate or 0, record.created_at
     if estimate > MAX_LINE:
         raise Invalid(f"One call may hold at most {spell(MAX_LINE)} USD.", "max_output_tokens")
     if dry_run:
-        shortfall = _would_fall_short(record, payer)
+        shortfall = await threads.run(_would_fall_short, record, payer)
     else:
         record.held = estimate
-        shortfall = commit(record, [hold_line(record, estimate)], now, payer.limits)
+        shortfall = await commit(record, [hold_line(record, estimate)], now, payer.limits)
     if not shortfall:
         return record
     if record.by_gateway and len(payer.limits) > 1:
         # Its client is told to try again only if waiting for running holds would be enough.
-        shortfall = _would_fall_short(record, payer, holds=False) or shortfall
-    if smaller := shrunk(record, shortfall):
-        return _hold(smaller, payer, dry_run)
+        shortfall = await threads.run(_would_fall_short, record, payer, holds=False) or shortfall
+    if smaller := await shrunk(record, shortfall):
+        return await _hold(smaller, payer, dry_run)
     record = _blocked(record, shortfall)
     if dry_run:
         return record
     if record.status == "rejected":
-        store.keep(record)
+        await store.keep(record)
         return record
-    with database.required():
-        _pause(record)
+    await threads.run_for(record.project, _pause, record)
     return record
 
 
+@database.required()
 def _pause(record: Record) -> None:
     paused = Ticket.objects.filter(project=record.project, status="paused")
     message = f'Project "{record.project}" has reached the limit of {MAX_PAUSED:,} paused decisions.'
@@ -83,10 +91,10 @@ def _pause(record: Record) -> None:
     if (places := MAX_PAUSED - paused.count()) <= 0:
         raise full
     if places > _LAST_PLACES:
-        commit(record, [], record.created_at)
+        threads.run_inline(commit(record, [], record.created_at))
         return
     with database.brief():
-        commit(record, [], record.created_at)
+        threads.run_inline(commit(record, [], record.created_at))
         # After the posting, since a request with an action id has locked its balances already.
         database.lock("paused", record.project)
         if paused.count() > MAX_PAUSED:

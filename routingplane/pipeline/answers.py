@@ -14,6 +14,7 @@ from rules.engine.decision import Choice, Requested, RuleName, Trace
 from rules.engine.money import spell_known
 from rules.engine.policy import Policy
 from rules.engine.pricing import Tokens
+from rules.engine.request import KeyName
 
 Status = Literal["run", "paused", "rejected", "settled", "cancelled", "expired"]
 
@@ -78,6 +79,7 @@ class Decision(msgspec.Struct):
     expires_at: datetime | None
     project: str
     user_id: str | None
+    key: KeyName | None
     escalated_from: str | None
     settlement: Settlement | None
     escalated_to: str | None | UnsetType = UNSET
@@ -109,6 +111,7 @@ def decision(record: Record) -> Decision:
         record.expires_at,
         record.project,
         record.request.user_id,
+        facts.key,
         facts.escalation.parent if facts.escalation else None,
         settlement(record) if record.settlement else None,
     )

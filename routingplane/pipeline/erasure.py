@@ -18,7 +18,7 @@ from billing.models import Balance, Crossing, Delivery, Entry, Project, Ticket
 from routingplane.audit import stream, tasks, writer
 from routingplane.audit.models import ERASED, Refused, Result
 from routingplane.audit.record import Record, decode, encode
-from routingplane.core import database, redis
+from routingplane.core import database, redis, threads
 from routingplane.core.errors import Unavailable
 from routingplane.pipeline.transitions import advanced, commit
 from rules import preferences
@@ -86,7 +86,7 @@ def _in_the_books(user_id: str, stand_in: str) -> dict[str, int]:
         Ticket.objects.filter(id=ticket.id).update(user_id=stand_in, record=encode(record).decode())
         if ticket.due_at:
             # An empty move, so that a process that still has the old record reads it again before it books.
-            commit(advanced(record), [Line("hold")], datetime.now(UTC))
+            threads.run_inline(commit(advanced(record), [Line("hold")], datetime.now(UTC)))
             changed["open decisions"] += 1
     return changed
 

@@ -5,10 +5,13 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from billing.balances import open_balances
-from routingplane.audit import metrics, results, store
+from routingplane.access.caller import Caller
+from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, new_id
 from routingplane.core import database
+from routingplane.core.errors import Forbidden
+from routingplane.core.threads import run_inline
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_moment, with_required_tags
 from routingplane.pipeline.routing import Routed, payer_of
@@ -26,13 +29,18 @@ def score(record: Record, value: float) -> None:
         results.annotate(record, score=value)
 
 
-def escalate(parent: Record, now: datetime | None = None, *, by_gateway: bool = False) -> Routed:
-    """A decision has at most one escalation: asking again gives the same one, unless that was rejected."""
+def escalate(
+    parent: Record, now: datetime | None = None, *, caller: Caller | None = None, by_gateway: bool = False
+) -> Routed:
+    """A decision has at most one escalation: asking again gives the same one, unless that was rejected.
+
+    It counts for the key of its parent, and keeps to the models that both that key and the caller may use.
+    """
     choice, requested = parent.choice, parent.decision.requested
     if not (parent.has_run and choice and requested):
         raise cannot(parent, "escalated")
     now = now or datetime.now(UTC)
-    payer, policy = payer_of(parent.request), snapshot.live.get()
+    payer, policy = run_inline(payer_of(parent.request)), snapshot.live.get()
     request = replace(with_required_tags(parent.request, payer), action_result_id=None, action_result_version=None)
     with database.required():
         open_balances(payer.limits, request.user_id, now)
@@ -46,12 +54,28 @@ def escalate(parent: Record, now: datetime | None = None, *, by_gateway: bool = 
                 now,
                 in_trial=parent.facts.in_trial,
                 escalation=Escalation(parent.id, choice.item, choice.tier, requested, parent.decision.routed),
-                assumed_output=parent.facts.assumed_output if by_gateway else None,
+                key=parent.facts.key,
+                allowed_models=_allowed_to_both(parent, caller),
             )
-            decision = decide(policy, request, note_moment(facts, request, payer))
-            record = admit(Record(facts.seed, request, facts, decision, "run", policy.version, now), payer)
+            if by_gateway:
+                facts.assumed_output, facts.gateway = parent.facts.assumed_output, parent.facts.gateway
+                facts.output_is_ceiling, facts.choices = parent.facts.output_is_ceiling, parent.facts.choices
+            decision = decide(policy, request, run_inline(note_moment(facts, request, payer)))
+            record = Record(facts.seed, request, facts, decision, "run", policy.version, now)
+            record.traceparent = parent.traceparent
+            record = run_inline(admit(record, payer))
             results.write([record])
             if record.status != "rejected":
                 results.annotate(parent, escalated_to=record.id)
     metrics.decided(record)
+    tracing.decided(record)
     return Routed(record, policy, payer)
+
+
+def _allowed_to_both(parent: Record, caller: Caller | None) -> frozenset[str] | None:
+    first, second = parent.facts.allowed_models, caller.models if caller else None
+    if not (first and second):
+        return first or second or None
+    if not (both := first & second):
+        raise Forbidden("This key may use none of the models that the decision's key may.", code="model_not_allowed")
+    return both

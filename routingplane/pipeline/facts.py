@@ -6,13 +6,18 @@ from msgspec.structs import replace
 
 from billing.balances import standing
 from billing.projects import Payer
+from routingplane.access.caller import Caller
 from routingplane.audit.observed import observed
-from routingplane.core import database
+from routingplane.core import database, threads
 from rules import preferences
 from rules.catalog.service import service
 from rules.engine.difficulty import read_prompt
-from rules.engine.request import Facts, Needs, Request
+from rules.engine.request import Facts, KeyName, Needs, Request
+from rules.engine.rule_index import Rulebook
 from rules.snapshot import Snapshot
+
+# Characters. A longer prompt is read in a thread, so that it does not hold up the event loop.
+_QUICK_TO_READ = 20_000
 
 
 def with_required_tags(request: Request, payer: Payer) -> Request:
@@ -22,20 +27,26 @@ def with_required_tags(request: Request, payer: Payer) -> Request:
     return replace(request, needs=replace(needs, tags=list(dict.fromkeys([*needs.tags, *payer.required_tags]))))
 
 
-def note_moment(facts: Facts, request: Request, payer: Payer) -> Facts:
+def note_caller(facts: Facts, caller: Caller | None) -> Facts:
+    if caller:
+        facts.key, facts.allowed_models = KeyName(caller.id, caller.name), caller.models or None
+    return facts
+
+
+async def note_moment(facts: Facts, request: Request, payer: Payer) -> Facts:
     """What bears on every request."""
     facts.budgeted = bool(payer.limits)
     facts.out_of_service = service.get().out_at(facts.now) or None
     if request.user_id:
-        facts.preferences = preferences.for_request(request.user_id, request.scene or "chat")
+        facts.preferences = await preferences.for_request(request.user_id, request.scene or "chat")
     return facts
 
 
-def note_for_rules(facts: Facts, policy: Snapshot, request: Request, payer: Payer, prompt: str | None) -> None:
+async def note_for_rules(facts: Facts, policy: Snapshot, request: Request, payer: Payer, prompt: str | None) -> None:
     """What bears on Auto alone. Of the prompt, only the outcomes of tests on it are kept."""
     book = policy.rulebooks[request.scene or "chat"]
     if book.reads_budget and payer.limits:
-        facts.budget_used = _fullest(payer, request.user_id, facts.now)
+        facts.budget_used = await threads.run(_fullest, payer, request.user_id, facts.now)
     if book.reads_latency:
         facts.latency_ms = observed.get().latency_ms or None
     if book.judges and request.agent:
@@ -43,6 +54,13 @@ def note_for_rules(facts: Facts, policy: Snapshot, request: Request, payer: Paye
     if prompt is None:
         return
     facts.had_prompt = True
+    if len(prompt) > _QUICK_TO_READ and (book.patterns or book.judges or book.routers):
+        await threads.run(_read, facts, policy, book, prompt)
+    else:
+        _read(facts, policy, book, prompt)
+
+
+def _read(facts: Facts, policy: Snapshot, book: Rulebook, prompt: str) -> None:
     if book.patterns:
         facts.patterns = policy.patterns.matches(prompt)
     if book.judges:

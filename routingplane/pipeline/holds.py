@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from billing import projects
-from billing.ledger import Line
+from billing.ledger import MAX_LINE, Line
 from billing.models import Ticket
 from billing.webhooks.events import announce
 from routingplane.audit.record import Blocked, Record, decode
-from routingplane.core import database
+from routingplane.core import database, threads
 from routingplane.core.errors import Conflict
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import blocked_by, hold_line
@@ -27,8 +27,8 @@ def _freeing(record: Record, kind: str = "release", cost: int = 0) -> list[Line]
     return [Line(kind, -(record.held or 0), cost, item=item, policy_version=record.policy_version)]
 
 
-def cancel(record: Record, now: datetime | None = None, *, only_paused: bool = False) -> Record:
-    def step(record: Record) -> Record:
+async def cancel(record: Record, now: datetime | None = None, *, only_paused: bool = False) -> Record:
+    async def step(record: Record) -> Record:
         if record.status == "cancelled":
             return record
         if only_paused and record.status == "run":
@@ -36,10 +36,10 @@ def cancel(record: Record, now: datetime | None = None, *, only_paused: bool = F
         if record.status not in ("paused", "run"):
             raise cannot(record, "cancelled")
         cancelled = advanced(record, status="cancelled", held=None)
-        commit(cancelled, _freeing(record), now or datetime.now(UTC))
+        await commit(cancelled, _freeing(record), now or datetime.now(UTC))
         return cancelled
 
-    return move(record, step)
+    return await move(record, step)
 
 
 def expire_due(now: datetime) -> None:
@@ -57,9 +57,12 @@ def expire_due(now: datetime) -> None:
 @database.brief()
 def _expire(record: Record, payer: projects.Payer, now: datetime) -> None:
     charged = record.held if payer.on_expiry == "charge" else None
+    if record.by_gateway and record.status == "run":
+        # Its process died. A provider may have been paid for it, whatever the project says about silent services.
+        charged = min(record.decision.estimate or 0, MAX_LINE) if record.held is None else record.held
     expired = advanced(record, status="expired", held=None, charged=charged)
     announce(payer, "decision.expired", record.id, answers.event_data(expired), now)
-    commit(expired, _freeing(record) if charged is None else [_expiry(record, charged)], now)
+    threads.run_inline(commit(expired, _freeing(record) if charged is None else [_expiry(record, charged)], now))
 
 
 def _expiry(record: Record, charged: int) -> Line:
@@ -69,14 +72,17 @@ def _expiry(record: Record, charged: int) -> Line:
     if charged == decision.estimate:
         tokens = Tokens(record.request.input_tokens or 0, decision.max_output_tokens or 0)
         line.detail = {"tokens": tokens, "outcome": "ok", "estimated": True}
+    if record.decision.estimate is None:
+        line.cost = None
+    line.detail = line.detail or {"estimated": True}
     return line
 
 
-def top_up(record: Record, choice: Choice, estimate: int | None) -> tuple[Record, Blocked | None]:
+async def top_up(record: Record, choice: Choice, estimate: int | None) -> tuple[Record, Blocked | None]:
     """Make `choice` one of a running decision's items, and raise its hold to `estimate` if the budgets have room."""
     now, blocked = datetime.now(UTC), None
 
-    def step(record: Record) -> Record:
+    async def step(record: Record) -> Record:
         nonlocal blocked
         if record.status != "run":
             raise cannot(record, "moved to another model")
@@ -88,9 +94,9 @@ def top_up(record: Record, choice: Choice, estimate: int | None) -> tuple[Record
             return record
         raised = advanced(record, decision=decision, held=None if record.held is None else record.held + more)
         limits = projects.payers.get()[record.project].limits if more else None
-        if shortfall := commit(raised, [hold_line(record, more, choice.item)], now, limits):
+        if shortfall := await commit(raised, [hold_line(record, more, choice.item)], now, limits):
             blocked = blocked_by(shortfall, estimate or 0, record.period_at)
             return record
         return raised
 
-    return move(record, step), blocked
+    return await move(record, step), blocked

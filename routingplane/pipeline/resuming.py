@@ -15,6 +15,7 @@ from routingplane.audit import store
 from routingplane.audit.record import Record
 from routingplane.core import database
 from routingplane.core.errors import Conflict
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import answers
 from routingplane.pipeline.admission import deadline, hold_line
 from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
@@ -84,7 +85,7 @@ def make_room(record: Record, author: str, now: datetime) -> dict[str, int]:
     balances.open_balances(payer.limits, record.request.user_id, now)
     try:
         with database.brief():
-            while short := commit(resumed, [hold_line(resumed, needed)], now, payer.limits):
+            while short := run_inline(commit(resumed, [hold_line(resumed, needed)], now, payer.limits)):
                 raised[short.limit.name] = short.spent + short.held + needed
                 projects.raise_cap(short.limit.id, raised[short.limit.name], author)
             announce(payer, "decision.resumed", record.id, answers.event_data(resumed), now)
@@ -96,12 +97,12 @@ def make_room(record: Record, author: str, now: datetime) -> dict[str, int]:
 def _reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime) -> Record | None:
     """The record as it would run under the present policy, or None if it could not."""
     request = with_required_tags(record.request, payer)
-    facts = note_moment(replace(record.facts, now=now), request, payer)
+    facts = run_inline(note_moment(replace(record.facts, now=now), request, payer))
     if decision := reconfirm(policy, request, facts, record.decision):
         record = replace(record, decided_version=record.decided_version or record.policy_version)
     else:
         if asks_for_auto(policy, request, facts):
-            note_for_rules(facts, policy, request, payer, None)
+            run_inline(note_for_rules(facts, policy, request, payer, None))
         decision, record = decide(policy, request, facts), replace(record, request=request, facts=facts)
     if not decision.selected or (payer.limits and (decision.estimate is None or decision.estimate > MAX_LINE)):
         return None
@@ -121,7 +122,7 @@ def _reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime)
 def _run(record: Record, payer: Payer, now: datetime) -> bool:
     balances.open_balances(payer.limits, record.request.user_id, now)
     with suppress(Overtaken), database.brief():
-        if not commit(record, [hold_line(record, record.held or 0)], now, payer.limits):
+        if not run_inline(commit(record, [hold_line(record, record.held or 0)], now, payer.limits)):
             announce(payer, "decision.resumed", record.id, answers.event_data(record), now)
             return True
     return False

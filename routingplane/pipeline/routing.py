@@ -10,28 +10,41 @@ import msgspec
 from billing import projects
 from billing.balances import open_balances
 from billing.projects import Payer
-from routingplane.audit import metrics, results, store
+from routingplane.access.caller import Caller
+from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.record import Record, new_id
-from routingplane.core import database
-from routingplane.core.errors import Conflict, Invalid, Refusal
+from routingplane.core import database, threads
+from routingplane.core.errors import Conflict, Invalid
 from routingplane.pipeline.admission import admit
-from routingplane.pipeline.facts import note_for_rules, note_moment, with_required_tags
+from routingplane.pipeline.facts import note_caller, note_for_rules, note_moment, with_required_tags
 from rules import snapshot
 from rules.engine.decide import asks_for_auto, decide
-from rules.engine.request import Facts, Request, estimate_tokens
+from rules.engine.request import Facts, GatewayFacts, Request, StrictRequest, estimate_tokens
 from rules.engine.vocabulary import DEFAULT_PROJECT
 from rules.snapshot import Snapshot
 from trials import counter
 
-_KEPT_FIELDS = len(Request.__struct_fields__)
 
-
-class RouteRequest(Request):
+class RouteRequest(StrictRequest):
     """Every field is optional. The prompt is never stored or logged."""
 
     prompt: str | None = None
     dry_run: bool = False
     explain: bool = False
+
+
+class GatewayRequest(NamedTuple):
+    """What the gateway knows of a request, beyond the fields that any caller may send."""
+
+    # The output to hold money for where the request sets no limit.
+    assumed_output: int
+    facts: GatewayFacts | None = None
+    output_is_ceiling: bool = False
+    choices: int = 1
+    # The session that the client names in its own way, and a digest of how the conversation opens.
+    client_session: str | None = None
+    opening: bytes | None = None
+    in_tool_loop: bool = False
 
 
 class Routed(NamedTuple):
@@ -43,73 +56,114 @@ class Routed(NamedTuple):
     repeat: bool = False
 
 
-def route(
+async def route(
     asked: RouteRequest,
+    caller: Caller | None = None,
     *,
+    gateway: GatewayRequest | None = None,
+    traceparent: str | None = None,
     now: datetime | None = None,
-    assumed_output: int | None = None,
     draft: Snapshot | None = None,
 ) -> Routed:
-    """A dry run may be decided by a `draft` in place of the live policy."""
+    """`caller` is None for the admin's own requests. A dry run may be decided by a `draft` of the policy."""
     assert asked.dry_run or not draft
-    now = now or datetime.now(UTC)
-    request = Request(*msgspec.structs.astuple(asked)[:_KEPT_FIELDS])
+    started, now = perf_counter(), now or datetime.now(UTC)
+    request = asked.stored()
+    if caller:
+        caller.apply_to(request)
     request.project = request.project or DEFAULT_PROJECT
     if request.input_tokens is None and asked.prompt:
         request.input_tokens = estimate_tokens(asked.prompt)
-    payer, policy = payer_of(request), draft or snapshot.live.get()
-    facts = Facts(new_id(now), now, assumed_output=assumed_output)
-    if asked.dry_run or not request.action_result_id:
-        return Routed(_decide(policy, payer, request, facts, asked), policy, payer)
-
-    request.action_result_version = version = request.action_result_version or 0
-    # The action id salts the digest, so that equal prompts cannot be matched up across records.
-    fingerprint = sha256(msgspec.json.encode([request, asked.prompt], order="sorted")).hexdigest()[:32]
-    with database.required():
-        open_balances(payer.limits, request.user_id, now)
-        with database.brief():
-            database.lock("action", payer.id, request.action_result_id, version)
-            if earlier := store.find_action(payer.id, request.action_result_id, version):
-                if earlier.fingerprint != fingerprint:
-                    message = "A different request was already made with this action id and version."
-                    raise Conflict(message, "action_result_id", code="idempotency_conflict")
-                return Routed(earlier, snapshot.at(earlier.policy_version), payer, repeat=True)
-            record = _decide(policy, payer, request, facts, asked, fingerprint)
-            results.write([record])
-    return Routed(record, policy, payer)
+    payer, policy = await payer_of(request), draft or snapshot.live.get()
+    facts = note_caller(Facts(new_id(now), now), caller)
+    if gateway:
+        facts.assumed_output, facts.gateway = gateway.assumed_output, gateway.facts
+        facts.output_is_ceiling, facts.choices = gateway.output_is_ceiling, gateway.choices
+    routing = _Routing(asked, request, facts, policy, payer, tracing.parent(traceparent))
+    try:
+        if asked.dry_run or not request.action_result_id:
+            routed = await routing.decide()
+        else:
+            routed = await threads.run_for(payer.id, routing.decide_once)
+    except Exception:
+        await routing.undo()
+        raise
+    if not (asked.dry_run or routed.repeat):
+        metrics.decided(routed.record, perf_counter() - started)
+        tracing.decided(routed.record)
+    return routed
 
 
-def payer_of(request: Request) -> Payer:
-    if not (payer := projects.payer(request.project or DEFAULT_PROJECT)):
+async def payer_of(request: Request) -> Payer:
+    if not (payer := await projects.payers.find(request.project or DEFAULT_PROJECT)):
         raise Invalid(f'No project has the id "{request.project}".', "project", code="unknown_project")
     if payer.per_user and not request.user_id:
         raise Invalid(f'Budget "{payer.per_user.name}" is per user, so `user_id` is required.', "user_id")
     return payer
 
 
-def _decide(
-    policy: Snapshot, payer: Payer, request: Request, facts: Facts, asked: RouteRequest, fingerprint: str | None = None
-) -> Record:
-    started = perf_counter()
-    request, number = with_required_tags(request, payer), None
-    note_moment(facts, request, payer)
-    if asks_for_auto(policy, request, facts):
-        note_for_rules(facts, policy, request, payer, asked.prompt)
-        if request.user_id and asked.dry_run:
-            used = counter.used(request.user_id)
-            facts.in_trial = used is not None and used < policy.trial_count
-        elif request.user_id:
-            number = counter.count(request.user_id)
-            facts.in_trial = number is not None and number <= policy.trial_count
-    decision = decide(policy, request, facts)
-    record = Record(facts.seed, request, facts, decision, "run", policy.version, facts.now)
-    record.fingerprint, record.trial_number = fingerprint, number
-    try:
-        record = admit(record, payer, dry_run=asked.dry_run)
-    except Refusal:
-        if number and request.user_id:
-            counter.take_back(request.user_id)
-        raise
-    if not asked.dry_run:
-        metrics.decided(record, perf_counter() - started)
-    return record
+class _Routing:
+    """One request on its way to a decision. It remembers what it counted outside the database, to undo that."""
+
+    def __init__(
+        self,
+        asked: RouteRequest,
+        request: Request,
+        facts: Facts,
+        policy: Snapshot,
+        payer: Payer,
+        traceparent: str | None,
+    ) -> None:
+        self.asked, self.request, self.facts = asked, request, facts
+        self.policy, self.payer, self.traceparent = policy, payer, traceparent
+        self.trial_number: int | None = None
+
+    async def decide(self, fingerprint: str | None = None) -> Routed:
+        policy, payer, facts = self.policy, self.payer, self.facts
+        request = with_required_tags(self.request, payer)
+        await note_moment(facts, request, payer)
+        if asks_for_auto(policy, request, facts):
+            await note_for_rules(facts, policy, request, payer, self.asked.prompt)
+            if request.user_id:
+                await self._count_trial(request.user_id)
+        record = Record(facts.seed, request, facts, decide(policy, request, facts), "run", policy.version, facts.now)
+        record.fingerprint, record.trial_number, record.traceparent = fingerprint, self.trial_number, self.traceparent
+        return Routed(await admit(record, payer, dry_run=self.asked.dry_run), policy, payer)
+
+    @database.required()
+    def decide_once(self) -> Routed:
+        """For a request with an action id: one transaction finds the earlier decision, or makes the only one."""
+        request, payer = self.request, self.payer
+        assert request.action_result_id
+        request.action_result_version = version = request.action_result_version or 0
+        # The action id salts the digest, so that equal prompts cannot be matched up across records.
+        fingerprint = sha256(msgspec.json.encode([request, self.asked.prompt], order="sorted")).hexdigest()[:32]
+        open_balances(payer.limits, request.user_id, self.facts.now)
+        try:
+            with database.brief():
+                database.lock("action", payer.id, request.action_result_id, version)
+                if earlier := store.find_action(payer.id, request.action_result_id, version):
+                    if earlier.fingerprint != fingerprint:
+                        message = "A different request was already made with this action id and version."
+                        raise Conflict(message, "action_result_id", code="idempotency_conflict")
+                    return Routed(earlier, snapshot.at(earlier.policy_version), payer, repeat=True)
+                routed = threads.run_inline(self.decide(fingerprint))
+                results.write([routed.record])
+        except Exception:
+            if counter.is_in_database():
+                # The rollback took the count back.
+                self.trial_number = None
+            raise
+        return routed
+
+    async def undo(self) -> None:
+        if self.trial_number and self.request.user_id:
+            await counter.take_back(self.request.user_id)
+
+    async def _count_trial(self, user_id: str) -> None:
+        if self.asked.dry_run:
+            used = await threads.run(counter.used, user_id)
+            number = None if used is None else used + 1
+        else:
+            number = self.trial_number = await counter.count(user_id)
+        self.facts.in_trial = number is not None and number <= self.policy.trial_count

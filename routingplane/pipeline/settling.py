@@ -8,12 +8,14 @@ from msgspec import Meta
 
 from billing.ledger import Line
 from billing.usage import read_usage
-from routingplane.audit import metrics
+from routingplane.audit import metrics, tracing
 from routingplane.audit.record import Call, Record, Settlement
+from routingplane.core import threads
 from routingplane.core.errors import Conflict, Invalid
 from routingplane.pipeline.transitions import advanced, cannot, commit, move
 from rules import snapshot
 from rules.catalog import health
+from rules.catalog.service import service
 from rules.engine.document import to_plain
 from rules.engine.policy import Policy
 from rules.engine.pricing import Exact, Tariff, Tokens, rounded, rounded_up_to_whole
@@ -43,17 +45,19 @@ class Report(msgspec.Struct, forbid_unknown_fields=True):
     attempts: Annotated[list[Attempt], Meta(max_length=MAX_ATTEMPTS)] = []
 
 
-def report(record: Record, given: Report, now: datetime | None = None) -> Record:
+async def report(record: Record, given: Report, now: datetime | None = None) -> Record:
     """Settle on a service's report."""
     if given.outcome == "ok" and given.usage is None:
         raise Invalid('`usage` is required where `outcome` is "ok".', "usage")
     _check_can_settle(record)
-    attempts = [_call(record, each, f"attempts[{n}].") for n, each in enumerate(given.attempts)]
-    call = _call(record, given, "")
-    settled = settle(record, call, attempts, now=now)
+    policy = await snapshot.fetch(record.policy_version)
+    attempts = [_call(record, policy, each, f"attempts[{n}].") for n, each in enumerate(given.attempts)]
+    call = _call(record, policy, given, "")
+    settled = await settle(record, call, attempts, now=now)
     # A backdated report says nothing about an item's health today.
-    if not record.settlement and (now is None or datetime.now(UTC) - now < health.MEMORY):
-        _tell_health([*attempts, call], record)
+    recent = not record.settlement and (now is None or datetime.now(UTC) - now < health.MEMORY)
+    if recent and (attempts or call.outcome != "ok" or call.item in service.get().ailing):
+        await threads.run(_tell_health, [*attempts, call], record)
     return settled
 
 
@@ -69,7 +73,7 @@ def _tell_health(calls: list[Call], record: Record) -> None:
             health.failed(call.item, "doubt" if user else "hearsay", "a service reported an error", caller)
 
 
-def _call(record: Record, given: Report | Attempt, place: str) -> Call:
+def _call(record: Record, policy: Policy, given: Report | Attempt, place: str) -> Call:
     assert record.decision.selected
     choices = (record.decision.selected, *record.decision.fallbacks)
     offered = [each.item for each in choices]
@@ -84,7 +88,7 @@ def _call(record: Record, given: Report | Attempt, place: str) -> Call:
             tokens = read_usage(given.usage, f"{place}usage")
     except Invalid:
         # Image, video and audio providers report in units of their own, or not at all.
-        model = snapshot.at(record.policy_version).items[item]
+        model = policy.items[item]
         if record.request.scene not in CATEGORIES or any(_counts_tokens(each) for each in (model.price, model.credits)):
             raise
     return Call(item, given.outcome, tokens, given.latency_ms)
@@ -99,7 +103,7 @@ def _check_can_settle(record: Record) -> None:
         raise cannot(record, "settled")
 
 
-def settle(
+async def settle(
     record: Record,
     call: Call,
     attempts: list[Call] | None = None,
@@ -110,7 +114,7 @@ def settle(
     """Book `call`, and the failed `attempts` before it, and free the hold. The same report again changes nothing."""
     moment, tries = now or datetime.now(UTC), attempts or []
 
-    def step(record: Record) -> Record:
+    async def step(record: Record) -> Record:
         _check_can_settle(record)
         if earlier := record.settlement:
             if _gist([*earlier.attempts, earlier.call]) != _gist([*tries, call]):
@@ -118,17 +122,18 @@ def settle(
             return record
         assert record.decision.requested
         billed_as = record.decision.requested.item
-        *failed, charge = _price(snapshot.at(record.policy_version), tries, call, billed_as, estimated)
+        *failed, charge = _price(await snapshot.fetch(record.policy_version), tries, call, billed_as, estimated)
         charge.held = -(record.held or 0)
         spent = sum(line.cost or 0 for line in failed)
         cost = None if charge.cost is None else charge.cost + spent
         settlement = Settlement(call, billed_as, cost, charge.credits, moment, tries, estimated, spent)
         settled = advanced(record, status="settled", held=None, charged=None, settlement=settlement)
-        commit(settled, [*_reversal(record), *failed, charge], moment)
+        await commit(settled, [*_reversal(record), *failed, charge], moment)
         metrics.settled(settled, settlement)
+        tracing.settled(settled)
         return settled
 
-    return move(record, step)
+    return await move(record, step)
 
 
 def _gist(calls: list[Call]) -> list[tuple[str, str, Tokens]]:

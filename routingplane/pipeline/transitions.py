@@ -1,7 +1,7 @@
 """A decision's moves from one state to the next. Each is booked with its money, at most once."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from billing.ledger import Line, Overtaken, Posting, Shortfall, Stub, post
 from billing.projects import Limit
 from routingplane.audit import results, store
-from routingplane.audit.record import Record, encode
-from routingplane.core import database
-from routingplane.core.errors import Conflict, Unavailable
+from routingplane.audit.record import LEASE, Record, encode
+from routingplane.core import database, threads
+from routingplane.core.errors import Busy, Conflict, Unavailable
+from routingplane.core.queues import BatchQueue
 
 log = logging.getLogger(__name__)
 _TRIES = 10
@@ -24,32 +25,52 @@ def advanced(record: Record, **changes: Any) -> Record:
     return replace(record, revision=record.revision + 1, **changes)
 
 
-def commit(record: Record, lines: list[Line], now: datetime, limits: list[Limit] | None = None) -> Shortfall | None:
+async def commit(
+    record: Record, lines: list[Line], now: datetime, limits: list[Limit] | None = None
+) -> Shortfall | None:
     """Book `lines` and make `record` the decision's state, unless one of `limits` has no room for them."""
-    paused = record.status == "paused"
-    due = paused or (record.status == "run" and record.held is not None)
-    amount = min(record.decision.estimate or 0, 2**62) if paused else record.held or 0
-    stub = Stub(
-        record.status, amount, record.policy_version, record.expires_at if due else None, encode(record).decode()
-    )
+    amount = min(record.decision.estimate or 0, 2**62) if record.status == "paused" else record.held or 0
+    stub = Stub(record.status, amount, record.policy_version, _due_at(record, now), encode(record).decode())
     user_id = record.request.user_id or ""
     posting = Posting(record.id, record.revision, record.project, user_id, now, record.period_at, lines, stub)
     if database.is_postgres():
-        return post(posting, limits)
-    # SQLite has one writer at a time anyway, so the audit may as well be up to date at once.
+        return await post(posting, limits)
+    return await _sqlite_commits.submit((record, posting, limits))
+
+
+def _due_at(record: Record, now: datetime) -> datetime | None:
+    """When the decision expires, unless it has ended. A gateway call's lease is renewed while it runs."""
+    if record.status == "run" and record.by_gateway:
+        return now + LEASE
+    is_open = record.status == "paused" or (record.status == "run" and record.held is not None)
+    return record.expires_at if is_open else None
+
+
+def _commit_on_sqlite(moves: list[tuple[Record, Posting, list[Limit] | None]]) -> list[Shortfall | Exception | None]:
+    """SQLite has one writer at a time anyway, so the audit may as well be up to date at once."""
+    outcomes: list[Shortfall | Exception | None] = []
     with database.required(), transaction.atomic():
-        if not (shortfall := post(posting, limits)):
-            results.write([record])
-    return shortfall
+        for _, posting, limits in moves:
+            try:
+                outcomes.append(threads.run_inline(post(posting, limits)))
+            except Unavailable:
+                raise
+            except Exception as error:
+                outcomes.append(error)
+        results.write([record for (record, *_), outcome in zip(moves, outcomes, strict=True) if outcome is None])
+    return outcomes
 
 
-def move(record: Record, step: Callable[[Record], Record]) -> Record:
+_sqlite_commits = BatchQueue(_commit_on_sqlite)
+
+
+async def move(record: Record, step: Callable[[Record], Awaitable[Record]]) -> Record:
     """Take `step` from the decision's present state. `record` may be out of date."""
     for _ in range(_TRIES):
         try:
-            return step(record)
+            return await step(record)
         except Overtaken:
-            record = store.find(record.id)
+            record = await store.fetch(record.id)
     raise Conflict("This decision keeps changing. Try again.")
 
 
@@ -60,8 +81,12 @@ def passing_over(decision_id: str, failed: set[str] | None = None) -> Iterator[N
         yield
     except Overtaken:
         pass
-    except (Unavailable, *database.OUTAGE):
-        raise
+    except (Unavailable, *database.OUTAGE) as error:
+        refusal = error if isinstance(error, Unavailable) else database.refusal_for(error)
+        if not isinstance(refusal, Busy):
+            raise
+        if failed is not None:
+            failed.add(decision_id)
     except Exception:
         if failed is not None:
             failed.add(decision_id)

@@ -15,7 +15,7 @@ from django.urls import get_resolver
 
 from routingplane.access import last_use
 from routingplane.audit import tracing
-from routingplane.core import caches, http, memory, redis
+from routingplane.core import http, memory, polling, redis
 from routingplane.core.jobs import JOBS
 from routingplane.core.schedule import Schedule
 from routingplane.gateway import app as gateway
@@ -52,7 +52,7 @@ async def run(receive: http.Receive, send: http.Send) -> None:
 
 def _warm_up() -> None:
     get_resolver("routingplane.api.urls").url_patterns  # noqa: B018 - imports the views, and so declares their caches
-    caches.start_polling()
+    polling.start()
     last_use.start_writing()
     memory.collect_seldom()
 

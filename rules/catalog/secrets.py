@@ -13,7 +13,7 @@ from django.db import transaction
 from django.utils.crypto import salted_hmac
 from django.views.decorators.debug import sensitive_variables
 
-from routingplane.core.caches import Watched, touch
+from routingplane.core.caches import Cached, touch
 from rules.catalog import health
 from rules.catalog.models import Provider
 from rules.engine import document
@@ -83,7 +83,7 @@ class Keyring:
         return (key, "environment") if _KEY.fullmatch(key) else (None, "variable_unusable")
 
 
-keyring = Watched(TOPIC, Keyring)
+keyring = Cached(TOPIC, Keyring)
 
 
 def describe(provider: Provider | document.Provider) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db import transaction
 from django.db.models import Q
 
-from routingplane.core.caches import Watched, touch
+from routingplane.core.caches import Cached, touch
 from rules.catalog.models import Health, Item, Provider
 from rules.engine.vocabulary import AUTO
 
@@ -27,7 +27,7 @@ class Service:
         return self.switched_off.union(item for item, until in self.cooling.items() if until > now)
 
 
-service = Watched(TOPIC, Service)
+service = Cached(TOPIC, Service)
 
 
 @transaction.atomic

@@ -6,6 +6,7 @@ from django.db import DatabaseError, transaction
 from billing import projects
 from billing.models import CapChange, Entry, Ticket
 from routingplane.core.errors import Conflict, Invalid, TooMany
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import admission, holds, resuming, settling
 from tests.billing.world import (
     DAY,
@@ -84,10 +85,10 @@ def test_a_report_made_from_a_stale_record_is_booked_once():
     stale = ask(4)
     turn(NOW + HOUR)
     for _ in range(2):
-        settling.report(stale, settling.Report(tokens(1000)), NOW + HOUR)
+        run_inline(settling.report(stale, settling.Report(tokens(1000)), NOW + HOUR))
     assert standing() == (1, 0)
     with pytest.raises(Conflict, match="different report"):
-        settling.report(stale, settling.Report(tokens(2000)), NOW + HOUR)
+        run_inline(settling.report(stale, settling.Report(tokens(2000)), NOW + HOUR))
 
 
 def test_paused_work_expires_after_seven_days_at_no_cost_and_cannot_be_settled():
@@ -104,8 +105,8 @@ def test_paused_work_expires_after_seven_days_at_no_cost_and_cannot_be_settled()
 def test_cancelling_twice_frees_once_and_other_moves_are_refused():
     budget(3)
     cancelled, settled, _, waiting = ask(1), spend(1), ask(1), ask(5)
-    holds.cancel(cancelled, NOW)
-    holds.cancel(cancelled, NOW)
+    run_inline(holds.cancel(cancelled, NOW))
+    run_inline(holds.cancel(cancelled, NOW))
     assert standing() == (1, 1)
     for move, record in ((settle, cancelled), (settle, waiting), (cancel, settled)):
         with pytest.raises(Conflict):

@@ -8,6 +8,7 @@ import pytest
 from billing import balances, projects, verification
 from billing.models import Budget, Entry
 from routingplane.audit import store, writer
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import holds, resuming, routing, settling
 from rules.engine.money import NANO
 
@@ -45,7 +46,7 @@ def budget(cap, name="cap", project="default", **terms):
 
 def ask(dollars=1, now=NOW, model="dollar", **request):
     asked = routing.RouteRequest(model=model, input_tokens=round(dollars * 1000), max_output_tokens=0, **request)
-    return routing.route(asked, now=now).record
+    return run_inline(routing.route(asked, now=now)).record
 
 
 def tokens(count):
@@ -53,7 +54,7 @@ def tokens(count):
 
 
 def settle(record, dollars=1, now=NOW, **report):
-    return settling.report(found(record), settling.Report(tokens(round(dollars * 1000)), **report), now)
+    return run_inline(settling.report(found(record), settling.Report(tokens(round(dollars * 1000)), **report), now))
 
 
 def spend(dollars=1, now=NOW, **request):
@@ -61,7 +62,7 @@ def spend(dollars=1, now=NOW, **request):
 
 
 def cancel(record, now=NOW):
-    return holds.cancel(found(record), now)
+    return run_inline(holds.cancel(found(record), now))
 
 
 def turn(now=NOW):

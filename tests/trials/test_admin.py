@@ -1,3 +1,4 @@
+from routingplane.core.threads import run_inline
 from tests.rules.admin.pages import ITEMS, act
 from trials import counter
 
@@ -16,7 +17,7 @@ def test_an_operator_sees_what_is_left_of_a_trial_and_resets_it(staff, api, set_
 
 
 def test_the_list_shows_the_live_count_and_admits_when_it_has_none(staff, monkeypatch):
-    counter.count("u")
+    run_inline(counter.count("u"))
     analyst = staff("analyst")
     monkeypatch.setattr(counter, "used", lambda user_id: 15)
     assert "5 of 20 left" in analyst.get(LIST).text

@@ -21,6 +21,7 @@ from routingplane.audit import store
 from routingplane.audit.record import decode
 from routingplane.core.errors import Refusal
 from routingplane.core.pages import page, render_page
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import holds, resuming
 
 PAGE_SIZE = 50
@@ -76,5 +77,5 @@ def _raise(request: HttpRequest) -> str:
 
 def _cancel(request: HttpRequest) -> str:
     # One that has resumed since the page was drawn may be spending its hold by now.
-    holds.cancel(store.find(request.POST.get("cancel", "")), only_paused=True)
+    run_inline(holds.cancel(store.find(request.POST.get("cancel", "")), only_paused=True))
     return "The decision is cancelled."

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from billing.balances import standing
 from routingplane.audit.record import Record
+from routingplane.core.threads import run_inline
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.routing import RouteRequest, payer_of, route
 from routingplane.workbench.costs import dollars
@@ -39,7 +40,7 @@ class Tried:
 
 
 def try_new(asked: RouteRequest, policy: Snapshot, in_trial: bool | None = None) -> Tried:
-    record = route(replace(asked, dry_run=True), draft=policy).record
+    record = run_inline(route(replace(asked, dry_run=True), draft=policy)).record
     if in_trial is not None:
         record = _decided(policy, record.request, replace(record.facts, in_trial=in_trial))
     return Tried(path_of(record, policy), _budgets(record))
@@ -55,12 +56,12 @@ def try_past(past: Record, policy: Snapshot) -> Tried:
 def _decided(policy: Snapshot, request: Request, facts: Facts) -> Record:
     decision = decide(policy, request, facts)
     record = Record(facts.seed, request, facts, decision, "run", policy.version, datetime.now(UTC))
-    return admit(record, payer_of(request), dry_run=True)
+    return run_inline(admit(record, run_inline(payer_of(request)), dry_run=True))
 
 
 def _budgets(record: Record) -> list[Room]:
     rooms = []
-    for limit in payer_of(record.request).limits:
+    for limit in run_inline(payer_of(record.request)).limits:
         found = standing(limit, record.request.user_id, record.created_at)
         cap, used, left = (dollars(each) for each in (found.cap, found.spent + found.held, max(0, found.room)))
         enough = (record.decision.estimate or 0) <= found.room

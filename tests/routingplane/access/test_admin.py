@@ -9,6 +9,7 @@ from django.contrib.auth.models import Group, Permission, User
 from django.test import Client
 
 from routingplane.access.models import ApiKey
+from routingplane.core.threads import run_inline
 from rules import preferences
 from rules.catalog.models import Item
 from tests.rules.admin.pages import ITEMS, act, errors, submit, version
@@ -122,7 +123,7 @@ def test_other_roles_see_every_table_and_change_none(staff, root, set_policy, ap
     sections = {"tiers": {"lite": "haiku"}, "defaults": {"chat": "auto"}, "agents": {"a": {}}, "tasks": {"t": "lite"}}
     set_policy(items=ITEMS, rules=[{"id": "r", "target": {"model": "haiku"}}], **sections)
     preferences.save("u", preferences.Choices())
-    counter.count("u")
+    run_inline(counter.count("u"))
     client, before = staff(role), version()
     request = root.get(KEYS).wsgi_request
     apps = ("rules", "catalog", "trials", "access", "auth")

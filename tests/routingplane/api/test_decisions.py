@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from routingplane.audit.models import Result
+from routingplane.core.threads import run_inline
 from routingplane.pipeline.routing import RouteRequest, route
 
 USAGE = {"usage": {"input_tokens": 1000, "output_tokens": 500}}
@@ -79,7 +80,7 @@ def test_decisions_are_paged_newest_first(api):
 
 def test_since_is_inclusive_and_until_is_not(api):
     midnight = datetime(2026, 3, 1, tzinfo=UTC)
-    made = [route(RouteRequest(), now=midnight + timedelta(days)).record.id for days in (-1, 0, 1)]
+    made = [run_inline(route(RouteRequest(), now=midnight + timedelta(days))).record.id for days in (-1, 0, 1)]
     assert [each["id"] for each in api.get("/v1/decisions?since=2026-03-01&until=2026-03-02").json()["data"]] == [
         made[1]
     ]

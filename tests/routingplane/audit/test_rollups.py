@@ -9,6 +9,7 @@ from billing.models import Entry
 from routingplane.audit import figures, results, retention, rollups, writer
 from routingplane.audit.models import Change, Refused, Result, Rollup
 from routingplane.audit.record import Call, encode
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import escalating, holds, resuming
 from rules.engine.pricing import Tokens
 from tests.routingplane.audit.traffic import EVER, ITEMS, NOON, all_rollups, ask, catch_up, money, rolled_up, settle
@@ -32,7 +33,7 @@ def capped(api):
 
 def reprice(record, cost, credits=None):
     line = Line("correction", cost=cost, credits=credits, item=record.choice.item, billed_as="auto")
-    post(Posting(record.id, None, record.project, "", NOON + 200 * DAY, record.period_at, [line]))
+    run_inline(post(Posting(record.id, None, record.project, "", NOON + 200 * DAY, record.period_at, [line])))
     results.correct([Entry.objects.latest("id")])
 
 
@@ -40,7 +41,7 @@ def busy_day(capped):
     settle(ask(user_id="ann"), 4000, latency_ms=250, attempts=[Call("d", "error", Tokens(100))])
     escalating.score(poor := settle(ask()), 0.2)
     settle(escalating.escalate(poor, NOON).record)
-    holds.cancel(ask(), NOON)
+    run_inline(holds.cancel(ask(), NOON))
     ask(model="nonesuch")
     ask(**capped), ask(**capped)
     holds.expire_due(NOON + timedelta(hours=2))

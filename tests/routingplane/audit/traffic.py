@@ -9,6 +9,7 @@ from billing.models import Entry
 from routingplane.audit import figures, rollups, writer
 from routingplane.audit.models import Result, Rollup
 from routingplane.audit.record import Call
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import routing, settling
 from rules.engine.pricing import Tokens
 
@@ -23,13 +24,13 @@ ITEMS = [item | {"order": order} for order, item in enumerate(ITEMS)]
 
 
 def ask(now=NOON, **request):
-    return routing.route(msgspec.convert(request, routing.RouteRequest), now=now).record
+    return run_inline(routing.route(msgspec.convert(request, routing.RouteRequest), now=now)).record
 
 
 def settle(record, tokens=1000, *, now=None, outcome="ok", latency_ms=None, attempts=()):
     used = tokens if isinstance(tokens, Tokens) else Tokens(tokens)
     call = Call(record.decision.selected.item, outcome, used, latency_ms)
-    return settling.settle(record, call, list(attempts), now=now or record.period_at)
+    return run_inline(settling.settle(record, call, list(attempts), now=now or record.period_at))
 
 
 def catch_up():

@@ -1,4 +1,4 @@
-"""Calls of a PostgreSQL function, which go around Django's cursor, and what counts as an outage."""
+"""Calls of a PostgreSQL function, and what counts as an outage."""
 
 import socket
 import time
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DataError, OperationalError, connection, connections, transaction
 
-from routingplane.core import caches, database
+from routingplane.core import database, polling
 from routingplane.core.errors import Unavailable
 from routingplane.core.models import Stamp
 from tests.support.processes import eventually
@@ -19,13 +19,13 @@ pytestmark = [
 
 
 def test_text_passes_whole():
-    assert database.call("reverse", "é'\\%s漢".encode()).decode() == "漢s%\\'é"
+    assert database.call("reverse", "é'\\%s漢".encode()) == "漢s%\\'é"
 
 
 def test_a_refusal_is_djangos_error_and_the_connection_goes_on():
     with pytest.raises(DataError, match="json"):
         database.call("jsonb_typeof", b"{")
-    assert database.call("jsonb_typeof", b"{}") == b"object"
+    assert database.call("jsonb_typeof", b"{}") == "object"
 
 
 def test_a_call_that_opens_a_transaction_is_inside_it():
@@ -44,7 +44,7 @@ def test_a_lost_connection_is_an_outage():
         with pytest.raises(OperationalError):
             database.call("reverse", b"ab")
     connection.close()
-    assert database.call("reverse", b"ab") == b"ba"
+    assert database.call("reverse", b"ab") == "ba"
 
 
 def run(statement):
@@ -55,7 +55,7 @@ def run(statement):
 @pytest.fixture
 def poller(monkeypatch):
     monkeypatch.setattr(database, "_down", False)
-    yield caches._Poller()
+    yield polling.Poller()
     connection.close()
 
 

@@ -10,6 +10,7 @@ from billing.models import Entry
 from billing.thresholds import announce_crossings
 from routingplane.audit import store
 from routingplane.audit.models import Refused, Result
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import holds, resuming
 from routingplane.workbench.replay import runs
 from rules import draft, snapshot
@@ -58,7 +59,7 @@ def open_work(api, set_policy, staff):
 
 
 def test_the_id_is_left_in_no_table_and_the_totals_stay(open_work):
-    assert len(tables_with("@example")) == 11
+    assert len(tables_with("@example")) == 12
     before = all_rollups(), money(Entry), money(Result)
     assert "3  decisions" in run("erase_user", USER)
     assert tables_with("@example") == set()
@@ -74,7 +75,7 @@ def test_work_in_flight_settles_and_resumes_without_bringing_the_id_back(open_wo
     settle(running)
     resuming.resume(NOON)
     assert store.find(paused.id).status == "run"
-    holds.cancel(paused)
+    run_inline(holds.cancel(paused))
     catch_up()
     assert tables_with("@example") == set()
     run("ledger", "verify")

@@ -5,6 +5,7 @@ import msgspec
 from billing import projects
 from billing.projects import BudgetTerms, ProjectTerms
 from routingplane.audit import writer
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import settling
 from routingplane.pipeline.routing import RouteRequest, route
 from rules import publish
@@ -19,12 +20,12 @@ def go_live(*rules, **sections):
 def send(now=None, **fields):
     """An Auto request that is estimated at $0.006 on haiku, $0.01 on flash and $0.018 on sonnet."""
     asked = {"model": "auto", "input_tokens": 1000, "max_output_tokens": 1000, **fields}
-    return audited(route(msgspec.convert(asked, RouteRequest), now=now).record)
+    return audited(run_inline(route(msgspec.convert(asked, RouteRequest), now=now)).record)
 
 
 def settle(record, input, output):
     usage = {"prompt_tokens": input, "completion_tokens": output}
-    return audited(settling.report(record, settling.Report(usage=usage)))
+    return audited(run_inline(settling.report(record, settling.Report(usage=usage))))
 
 
 def audited(record):

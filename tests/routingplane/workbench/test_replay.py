@@ -6,6 +6,7 @@ import pytest
 from routingplane.audit import results, store
 from routingplane.audit.models import ERASED, Result
 from routingplane.audit.record import decode
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import escalating, holds, resuming
 from routingplane.workbench import traffic
 from routingplane.workbench.decision_path import path_of
@@ -75,7 +76,7 @@ def test_new_rejections_are_listed_with_their_reasons_and_save_nothing():
 def test_requests_that_never_ran_change_model_but_cost_nothing():
     go_live(EVERYONE)
     cap("empty", 0)
-    send(project="empty"), send(project="empty", wait=False), audited(holds.cancel(send()))
+    send(project="empty"), send(project="empty", wait=False), audited(run_inline(holds.cancel(send())))
     impact = replay(document(rule("everyone", "flash")))
     assert (moves(impact), impact.blocked, impact.costs.known) == ({("haiku", "flash"): 3}, 2, False)
 

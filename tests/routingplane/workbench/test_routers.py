@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from routingplane.core.threads import run_inline
 from routingplane.pipeline.routing import RouteRequest, route
 from rules.learning import registry, tasks
 from rules.learning.models import Training
@@ -30,7 +31,7 @@ def router(set_policy):
 
 def send(prompts, days_ago=0):
     for prompt in prompts:
-        route(RouteRequest(prompt=prompt), now=datetime.now(UTC) - timedelta(days_ago))
+        run_inline(route(RouteRequest(prompt=prompt), now=datetime.now(UTC) - timedelta(days_ago)))
 
 
 @pytest.mark.parametrize(("learnable", "verdict"), [(True, "Better than chance"), (False, "No better than chance")])
@@ -72,7 +73,7 @@ def test_the_page_says_when_the_live_share_has_drifted(router, set_policy, staff
     set_policy(items=ITEMS, rules=[{"id": "learned", "shadow": shadow, "target": TARGET}, other])
     client = staff("analyst")
     assert "It takes 30 recent decisions" in client.get(PAGE).text
-    route(RouteRequest(prompt=HARD, task="plan"))
+    run_inline(route(RouteRequest(prompt=HARD, task="plan")))
     send([HARD, EASY] * 15, days_ago=3)
     assert "No drift found" in client.get(PAGE).text
     send([HARD] * 60)

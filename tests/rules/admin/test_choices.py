@@ -1,5 +1,6 @@
 import pytest
 
+from routingplane.core.threads import run_inline
 from rules import preferences
 from tests.rules.admin.pages import ITEMS, errors, live, submit, version
 
@@ -62,4 +63,4 @@ def test_a_preference_applies_at_once_and_makes_no_version(operator, api):
     assert api.route(user_id="u")["selected"]["item"] == "sonnet"
     assert "No item has" in errors(submit(operator, f"{url}u/change/", tiers__lite="gone"))["tiers.lite"]
     operator.post(f"{url}u/delete/", {"post": "yes"})
-    assert (preferences.for_request("u", "chat"), version()) == (None, before)
+    assert (run_inline(preferences.for_request("u", "chat")), version()) == (None, before)

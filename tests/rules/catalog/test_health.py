@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from routingplane.core.threads import run_inline
 from routingplane.pipeline import settling
 from routingplane.pipeline.routing import RouteRequest, route
 from rules.catalog import health, secrets
@@ -84,8 +85,8 @@ def test_a_reported_rate_limit_cools_and_a_reported_success_ends_probation(api, 
 @pytest.mark.parametrize(("minutes_ago", "seconds"), [(1, 10), (11, 0)])
 def test_a_backdated_report_cools_an_item_only_if_it_is_recent(minutes_ago, seconds):
     then = timezone.now() - timedelta(minutes=minutes_ago)
-    record = route(RouteRequest(model="one"), now=then).record
-    assert settling.report(record, settling.Report(outcome="rate_limited"), then).status == "settled"
+    record = run_inline(route(RouteRequest(model="one"), now=then)).record
+    assert run_inline(settling.report(record, settling.Report(outcome="rate_limited"), then)).status == "settled"
     assert cooling() == seconds
 
 
