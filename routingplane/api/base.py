@@ -130,7 +130,7 @@ class AsyncEndpoint(Endpoint):
         self.headers = {}
         try:
             self.initial(request, **ids)
-            if self.throttle_classes and (self.caller.rpm is not None or self.caller.tpm is not None):
+            if self.throttle_classes and self.caller.rpm is not None:
                 await threads.run(super().check_throttles, request)
             return await getattr(self, (plain.method or "").lower())(request, **ids)
         except Exception as error:
