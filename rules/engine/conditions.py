@@ -1,4 +1,4 @@
-"""Conditions, compiled once into tests. Each test comes with the words that explain a match."""
+"""Conditions, compiled once into tests. Each test comes with the reason that explains a match."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rules.engine.document import Condition
 from rules.engine.draws import draw
 from rules.engine.patterns import digest
+from rules.engine.reasons import Reason, joined
 from rules.engine.request import Facts, Request
 
 
@@ -29,7 +30,7 @@ class Subject:
 
 
 Holds = Callable[[Subject], bool]
-Words = Callable[[Subject], str]
+Words = Callable[[Subject], Reason]
 Builder = Callable[[Any, str], tuple[Holds, Words]]
 
 
@@ -39,21 +40,25 @@ class Test(NamedTuple):
     words: Words
 
 
+def _saying(code: str, **args: str | float) -> Words:
+    reason = Reason(code, dict(args))
+    return lambda subject: reason
+
+
 def _toolsets(keys: list[str], rule: str) -> tuple[Holds, Words]:
     listed = frozenset(keys)
     return (
         lambda subject: not listed.isdisjoint(subject.toolsets),
-        lambda subject: f"toolset {next(key for key in subject.toolsets if key in listed)}",
+        lambda subject: Reason("toolset", {"name": next(key for key in subject.toolsets if key in listed)}),
     )
 
 
 def _listed(attribute: str) -> Builder:
     def build(values: list[str], rule: str) -> tuple[Holds, Words]:
-        listed = frozenset(values)
+        listed, code = frozenset(values), f"listed_{attribute}"
         return (
             lambda subject: getattr(subject, attribute) in listed,
-            # The sentence outlives the erasure of a user's id, so it never holds one.
-            lambda subject: "a listed user" if attribute == "user" else f"{attribute} {getattr(subject, attribute)}",
+            _saying(code) if attribute == "user" else lambda s: Reason(code, {"name": getattr(s, attribute)}),
         )
 
     return build
@@ -63,30 +68,30 @@ def _metadata(wanted: dict[str, list[str]], rule: str) -> tuple[Holds, Words]:
     listed = [(key, frozenset(values)) for key, values in wanted.items()]
     return (
         lambda subject: all(subject.metadata.get(key) in values for key, values in listed),
-        lambda subject: "metadata " + ", ".join(wanted),
+        _saying("metadata", names=", ".join(wanted)),
     )
 
 
 def _pattern(pattern: str, rule: str) -> tuple[Holds, Words]:
     name = digest(pattern)
-    return lambda subject: name in subject.facts.patterns, lambda subject: "its prompt pattern"
+    return lambda subject: name in subject.facts.patterns, _saying("prompt_pattern")
 
 
 def _percent(share: float, rule: str) -> tuple[Holds, Words]:
     return (
         lambda subject: draw("percent", rule, subject.user) * 100 < share if subject.user else share == 100,
-        lambda subject: f"its {share:g}% share of users",
+        _saying("user_share", percent=share),
     )
 
 
 def _active_from(text: str, rule: str) -> tuple[Holds, Words]:
     moment = datetime.fromisoformat(text)
-    return lambda subject: subject.facts.now >= moment, lambda subject: f"the time since {text}"
+    return lambda subject: subject.facts.now >= moment, _saying("active_from", moment=text)
 
 
 def _active_until(text: str, rule: str) -> tuple[Holds, Words]:
     moment = datetime.fromisoformat(text)
-    return lambda subject: subject.facts.now <= moment, lambda subject: f"the time until {text}"
+    return lambda subject: subject.facts.now <= moment, _saying("active_until", moment=text)
 
 
 def _any_of(conditions: list[Condition], rule: str) -> tuple[Holds, Words]:
@@ -99,29 +104,26 @@ def _any_of(conditions: list[Condition], rule: str) -> tuple[Holds, Words]:
 
 def _not(condition: Condition, rule: str) -> tuple[Holds, Words]:
     tests = compile_condition(condition, rule)
-    return lambda subject: not all_hold(tests, subject), lambda subject: "none of its exclusions"
+    return lambda subject: not all_hold(tests, subject), _saying("not_excluded")
 
 
 _BUILDERS: dict[str, Builder] = {
     "toolsetInventoryKeys": _toolsets,
-    "inAutoModelTrial": lambda _, rule: (lambda s: s.facts.in_trial, lambda s: "a user in trial"),
+    "inAutoModelTrial": lambda _, rule: (lambda s: s.facts.in_trial, _saying("in_trial")),
     "users": _listed("user"),
     "projects": _listed("project"),
     "keys": _listed("key"),
     "agents": _listed("agent"),
     "tasks": _listed("task"),
     "tiers": _listed("tier"),
-    "minInputTokens": lambda n, rule: (lambda s: s.input_tokens >= n, lambda s: f"at least {n:,} input tokens"),
-    "maxInputTokens": lambda n, rule: (lambda s: s.input_tokens <= n, lambda s: f"at most {n:,} input tokens"),
+    "minInputTokens": lambda n, rule: (lambda s: s.input_tokens >= n, _saying("min_input", tokens=n)),
+    "maxInputTokens": lambda n, rule: (lambda s: s.input_tokens <= n, _saying("max_input", tokens=n)),
     "promptRegex": _pattern,
     "metadata": _metadata,
     "percent": _percent,
     "activeFrom": _active_from,
     "activeUntil": _active_until,
-    "budgetUsedAbove": lambda n, rule: (
-        lambda s: (s.facts.budget_used or 0) > n,
-        lambda s: f"a budget more than {n:g}% used",
-    ),
+    "budgetUsedAbove": lambda n, rule: (lambda s: (s.facts.budget_used or 0) > n, _saying("budget_used", percent=n)),
     "anyOf": _any_of,
     "not": _not,
 }
@@ -142,5 +144,7 @@ def all_hold(tests: list[Test], subject: Subject) -> bool:
     return True
 
 
-def describe(tests: list[Test], subject: Subject) -> str:
-    return " and ".join([test.words(subject) for test in tests]) or "every request"
+def describe(tests: list[Test], subject: Subject) -> Reason:
+    if len(tests) == 1:
+        return tests[0].words(subject)
+    return joined("and", [test.words(subject) for test in tests]) if tests else Reason("every_request")

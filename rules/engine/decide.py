@@ -1,35 +1,25 @@
 """The engine's entry points. The same policy, request and facts always give the same decision."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from msgspec.structs import replace
 
-from rules.engine import draws
-from rules.engine.conditions import Subject, all_hold, describe
-from rules.engine.decision import (
-    Choice,
-    Decision,
-    Dropped,
-    Priced,
-    Shadowed,
-    Trace,
-    TriedCondition,
-    TriedLevel,
-    TriedRule,
-)
-from rules.engine.document import Agent
-from rules.engine.fit import REASONS, Fit, Model
+from rules.engine import draws, warmth
+from rules.engine.answering import Answerer
+from rules.engine.asking import asks_for_auto, auto_serves, may_ask, scene_default, virtual_asked
+from rules.engine.decision import Decision, Dropped, Priced, Trace, TriedLevel, TriedSession
+from rules.engine.fit import Model
 from rules.engine.item_index import WANTED
 from rules.engine.money import spell_known
-from rules.engine.picks import Pick, Picker
+from rules.engine.picks import Pick
 from rules.engine.policy import Policy
-from rules.engine.request import Facts, Preferences, Request
-from rules.engine.rule_index import CompiledRule
-from rules.engine.vocabulary import AUTO, ROUTED_SCENES, TIER_NAMES
+from rules.engine.reasons import Reason
+from rules.engine.request import Escalation, Facts, Request
+from rules.engine.virtual import Virtual
+from rules.engine.vocabulary import AUTO, TIER_NAMES
 
-MAX_FALLBACKS = WANTED - 1
-_NO_AGENT = Agent()
-_NO_PREFERENCES = Preferences()
+__all__ = ["asks_for_auto", "decide", "explain", "halved", "may_ask", "reconfirm", "scene_default", "virtual_asked"]
 
 
 def decide(policy: Policy, request: Request, facts: Facts) -> Decision:
@@ -40,225 +30,192 @@ def explain(policy: Policy, request: Request, facts: Facts) -> tuple[Decision, T
     trace = Trace()
     run = _Run(policy, request, facts, trace)
     decision = run.decide()
+    selected = decision.selected and decision.selected.item
     fits = []
     for model in policy.models:
-        reason = run.fit.misfit(model)
-        if not reason and model in run.passed_over and not (decision.selected and decision.selected.item == model.id):
-            reason = "reasoning_passed_over"
-        if reason:
-            trace.dropped.append(Dropped(model.id, reason, f"{model.id} {REASONS[reason]}"))
+        code = run.fit.misfit(model)
+        if not code and model in run.passed_over and model.id != selected:
+            code = "reasoning_passed_over"
+        if code:
+            detail = Reason("item_misfit", {"item": model.id, "misfit": run.fit.reason(model, code)})
+            trace.dropped.append(Dropped(model.id, code, str(detail)))
         else:
             fits.append(model)
     trace.fits = [Priced(m.id, m.tier, spell_known(run.fit.estimate(m))) for m in run.fit.by_price(fits)]
+    if (session := facts.session) and selected:
+        left = session.item if decision.switch_lost is not None else None
+        item = left or (selected if warmth.is_warm(session, policy.items[selected]) else session.item)
+        if item:
+            amounts = spell_known(decision.stay_saved), spell_known(decision.switch_lost)
+            trace.session = TriedSession(item, session.cached.get(item, 0), item == selected, *amounts)
     return decision, trace
-
-
-def asks_for_auto(policy: Policy, request: Request, facts: Facts) -> bool:
-    if request.scene not in ROUTED_SCENES or facts.escalation:
-        return False
-    if request.model or request.agent:
-        return request.model == AUTO
-    return scene_default(policy, request, facts)[0] is policy.auto
-
-
-def scene_default(policy: Policy, request: Request, facts: Facts) -> tuple[Model | None, str]:
-    """The first of the scene's defaults that fits, and whose choice it is."""
-    scene, fit = request.scene or "chat", Fit(request, facts)
-    preferences = facts.preferences or _NO_PREFERENCES
-    routed = scene in ROUTED_SCENES
-    for name, whose in (
-        (preferences.override, "the operator's override"),
-        (preferences.default, "the user's preference"),
-        (policy.defaults.get(scene), "the policy's default"),
-        (policy.defaults.get("chat") if scene == "copilot" else None, "the policy's chat default, used"),
-        (AUTO, ""),
-    ):
-        model = policy.items.get(name or "")
-        if model and (routed if model is policy.auto else not fit.misfit(model)):
-            return model, whose
-    return next((model for model in policy.models if not fit.misfit(model)), None), "the first model that fits"
 
 
 def reconfirm(policy: Policy, request: Request, facts: Facts, earlier: Decision) -> Decision | None:
     """An earlier decision at this policy's models and prices, or None if its item no longer fits."""
-    run = _Run(policy, request, facts, None)
+    if not (earlier.selected and earlier.requested):
+        return None
+    run, requested = _Run(policy, request, facts, None), earlier.requested.item
+    if earlier.routed:
+        if requested not in policy.virtual or run.fit.closed(policy.items[requested]):
+            return None
+        run.lift_key_limit(requested)
     kept = [
         (model, run.choice(model, None, choice))
         for choice in (earlier.selected, *earlier.fallbacks)
-        if choice and (model := policy.items.get(choice.item)) and not run.fit.misfit(model)
+        if (model := policy.items.get(choice.item)) and not model.virtual and not run.fit.misfit(model)
     ]
-    if not kept or not earlier.selected or kept[0][0].id != earlier.selected.item:
+    if not kept or kept[0][0].id != earlier.selected.item:
         return None
-    model, selected = kept[0]
-    return replace(
-        earlier,
-        selected=selected,
-        fallbacks=[choice for each, choice in kept[1:] if each.price or not facts.budgeted],
-        estimate=run.fit.estimate(model),
-        max_output_tokens=run.fit.output_for(model),
-    )
+    fallbacks = [choice for each, choice in kept[1:] if run.chargeable(each, requested)]
+    return run.repriced(replace(earlier, selected=kept[0][1], fallbacks=fallbacks))
 
 
-class _Run(Picker):
-    def __init__(self, policy: Policy, request: Request, facts: Facts, trace: Trace | None) -> None:
-        super().__init__(policy, request, facts)
-        self.trace = trace
-        self.passed_over: set[Model] = set()
-        self.shadows: list[Shadowed] = []
-        self.outside: list[str] = []
+def halved(
+    policy: Policy, request: Request, facts: Facts, decision: Decision, least: int
+) -> tuple[Facts, Decision] | None:
+    """The decision with half the output held, or `least`. None where that is no less, or the caller needs it all."""
+    if not decision.selected or (output := decision.max_output_tokens or 0) <= least:
+        return None
+    half = max(output // 2, least)
+    if request.max_output_tokens is None and facts.assumed_output is not None:
+        facts = replace(facts, assumed_output=half)
+    elif request.max_output_tokens and facts.output_is_ceiling:
+        facts = replace(facts, affordable_output=half)
+    else:
+        return None
+    return facts, Answerer(policy, request, facts, None).repriced(decision)
 
+
+class _Run(Answerer):
     def decide(self) -> Decision:
-        policy, request = self.policy, self.request
-        if before := self.facts.escalation:
-            pick = self.stronger_than(before.item, before.tier)
-            decision = self._answer(pick, f"no model stronger than {before.item} ({before.tier}) fits this request")
-            return replace(decision, requested=before.requested, routed=before.routed)
-        if request.model == AUTO:
-            if request.scene in ROUTED_SCENES:
-                return self._auto()
-        elif request.model in TIER_NAMES:
-            return self._label(TIER_NAMES[request.model])
-        elif request.model:
-            return self._direct(request.model)
+        decision = self._as_asked()
+        if decision.selected or not self.facts.at_capacity:
+            return decision
+        roomy = decide(self.policy, self.request, replace(self.facts, at_capacity=None))
+        if not roomy.selected:
+            return decision
+        full = [each.item for each in (roomy.selected, *roomy.fallbacks)]
+        reason = Reason("all_at_capacity")
+        return replace(decision, why=str(reason), reason=reason, code="at_capacity", full=full)
+
+    def lift_key_limit(self, virtual: str) -> None:
+        """A virtual model that the key lists may choose items that the key does not."""
+        if self.fit.allowed and virtual in self.fit.allowed:
+            self.fit.allowed = None
+
+    def _as_asked(self) -> Decision:
+        policy, request, facts = self.policy, self.request, self.facts
+        if facts.escalation:
+            return self._escalate(facts.escalation)
+        name = request.model
+        if name and facts.allowed_models and not may_ask(policy, facts.allowed_models, name):
+            return _refusal("model_not_allowed", Reason("model_not_allowed", {"name": name}))
+        if name == AUTO:
+            if auto_serves(request, facts):
+                return self._virtual(policy.virtual[AUTO])
+            if self.fit.embeds:
+                return _refusal("model_does_not_fit", Reason("auto_embeddings"))
+        elif name in TIER_NAMES:
+            return self._label(TIER_NAMES[name])
+        elif name:
+            return self._virtual(policy.virtual[name]) if name in policy.virtual else self._direct(name)
         if request.agent:
             return self._label(policy.agent_tier(request.agent))
-        model, whose = scene_default(policy, request, self.facts)
-        if model is policy.auto:
-            return self._auto()
-        scene = f"the {request.scene} scene"
-        pick = Pick(model, "scene_default", f"{model.id} is {whose} for {scene}", []) if model else None
-        return self._answer(pick, f"no model fits this request in {scene}")
+        model, whose = scene_default(policy, request, facts)
+        scene = request.scene or "chat"
+        if not model:
+            return self._no_fit(Reason("none_for_scene", {"scene": scene}), policy.models)
+        if model.virtual:
+            return self._virtual(policy.virtual[model.id])
+        return self.answer(Pick(model, "scene_default", Reason(whose, {"item": model.id, "scene": scene}), []))
+
+    def _escalate(self, before: Escalation) -> Decision:
+        allowed, requested = self.fit.allowed, before.requested.item
+        if allowed and requested in allowed and requested in self.policy.virtual:
+            self.fit.allowed = allowed | {model.id for model in self.policy.reach(requested, self.request.scene)}
+        if pick := self.stronger_than(before.item, before.tier):
+            return self.answer(pick, before.requested, before.routed)
+        decision = _refusal("no_model_fits", Reason("none_stronger", {"item": before.item, "tier": before.tier}))
+        return replace(decision, requested=before.requested, routed=before.routed)
 
     def _label(self, tier: str) -> Decision:
-        return self._answer(self.by_tier(tier), f"no model fits this request for the {tier} tier")
+        if pick := self.by_tier(tier, self.facts.session):
+            return self.answer(pick)
+        return self._no_fit(Reason("none_for_tier", {"tier": tier}), self.policy.models)
 
     def _direct(self, name: str) -> Decision:
         if not (named := self.policy.named(name)):
-            return Decision(f'no model is called "{name}"', "unknown_model")
+            return _refusal("unknown_model", Reason("unknown_model", {"name": name}))
         if fits := self.fit.among(named):
-            return self._answer(Pick(fits[0], "direct", f"{name} was asked for by name", fits), "")
-        why = f"{name} was asked for, but {REASONS[self.fit.misfit(named[0]) or '']}"
-        return Decision(why, "model_does_not_fit", requested=named[0].requested)
+            pick = Pick(fits[0], "direct", Reason("by_name", {"name": name}), fits)
+            return self.answer(self.kept_warm(pick, "by_name_chose", name=name))
+        obstacle = self.fit.obstacle(named)
+        return self._does_not_fit(name, named[0], obstacle if self.fit.gateway else self.fit.obstacle(named[:1]))
 
-    def _auto(self) -> Decision:
-        tier = self.policy.known_tier(self.request)
-        pick = self._by_rule(tier) or self._by_fallback(tier)
-        decision = self._answer(pick, "Auto found no model that fits this request")
-        decision.requested, decision.routed, decision.shadows = self.policy.auto.requested, bool(pick), self.shadows
-        decision.outside = self.outside
+    def _does_not_fit(self, name: str, model: Model, misfit: Reason | None) -> Decision:
+        assert misfit
+        decision = _refusal("model_does_not_fit", Reason("does_not_fit", {"name": name, "misfit": misfit}))
+        return replace(decision, requested=model.requested, obstacle=misfit)
+
+    def _virtual(self, virtual: Virtual) -> Decision:
+        model = virtual.model
+        self.lift_key_limit(model.id)
+        if virtual.target and (closed := self.fit.closed(model)):
+            return self._does_not_fit(model.id, model, Reason(closed))
+        pick = self.by_virtual(virtual, outermost=True) or (None if virtual.target else self._by_chain())
+        if pick:
+            decision = self.answer(pick, model.requested, routed=True)
+        else:
+            reason = Reason("none_for_virtual", {"model": model.item.name if virtual.target else "Auto"})
+            decision = self._no_fit(reason, self.policy.reach(model.id, rules=False), bool(virtual.target))
+            decision.requested = model.requested
+        decision.shadows, decision.outside = self.shadows, self.outside
         return decision
 
-    def _by_rule(self, tier: str | None) -> Pick | None:
-        subject = Subject(self.request, self.facts, tier)
-        book, trace = self.policy.rulebooks[self.request.scene or "chat"], self.trace
-        for rule in book.rules if trace else book.candidates(subject):
-            matched = all_hold(rule.tests, subject) and rule.rule.enabled
-            pick = self.by_target(rule) if matched else None
-            elsewhere = rule.has_share and not matched and subject.user and all_hold(rule.other_tests, subject)
-            if elsewhere and self.by_target(rule):
-                self.outside.append(rule.rule.id)
-            if trace:
-                trace.rules.append(self._tried(rule, subject, matched, pick))
-            if pick and rule.rule.shadow:
-                self.shadows.append(Shadowed(rule.rule.id, pick.model.id, self.fit.estimate(pick.model)))
-            elif pick:
-                match = f'rule "{rule.rule.name}" matched {describe(rule.tests, subject)}'
-                pick.why, pick.rule = f"{match}; {pick.why}" if pick.why else match, rule
-                return self._level("rule_based", pick)
-        return self._level("rule_based", None)
+    def _no_fit(self, reason: Reason, candidates: Iterable[Model], name_obstacle: bool = False) -> Decision:
+        """A caller of the gateway sees no trace, so the sentence says what was in the way. It names no item."""
+        obstacle = self.fit.obstacle(candidates)
+        if obstacle and (name_obstacle or self.fit.gateway):
+            reason = Reason("closest", {"rejection": reason, "misfit": obstacle})
+        return replace(_refusal("no_model_fits", reason), obstacle=obstacle)
 
-    def _tried(self, rule: CompiledRule, subject: Subject, matched: bool, pick: Pick | None) -> TriedRule:
-        if matched and not rule.target.allow_reasoning:
-            self._pass_over(rule.models)
-        if not matched:
-            reason = "condition_failed" if rule.rule.enabled else "disabled"
-        elif pick:
-            reason = "shadow" if rule.rule.shadow else "matched"
-        else:
-            reason = "no_prompt" if rule.kind == "learned" and not self.facts.had_prompt else "target_has_no_fit"
-        conditions = [TriedCondition(test.name, test.holds(subject)) for test in rule.tests]
-        return TriedRule(rule.rule.id, rule.rule.name, reason, conditions)
-
-    def _by_fallback(self, tier: str | None) -> Pick | None:
+    def _by_chain(self) -> Pick | None:
+        """What Auto does where no rule applies."""
         policy, request = self.policy, self.request
-        if tier and (pick := self._level("tier", self.by_tier(tier))):
+        tier = policy.known_tier(request)
+        if tier and (pick := self.level("tier", self.by_tier(tier, self.facts.session))):
             return pick
         if policy.tools.enabled and request.scene == "agent":
             tool = next((key for key in request.toolsets or () if key in policy.tools.target_tools), None)
             name = policy.tools.matched if tool else policy.tools.unmatched
-            why = f"no rule applied, and {name} serves agents " + (f"using {tool}" if tool else "with no target tool")
-            fits = self._plain_fits("tool_based", [policy.items[name]] if name else [])
-            if fits:
-                return self._level("tool_based", Pick(fits[0], "tool_based", why, fits))
+            if fits := self._plain_fits("tool_based", [policy.items[name]] if name else []):
+                item = fits[0].id
+                reason = Reason("tool_matched", {"item": item, "tool": tool}) if tool else None
+                reason = reason or Reason("tool_unmatched", {"item": item})
+                return self.level("tool_based", Pick(fits[0], "tool_based", reason, fits))
         if fits := self._plain_fits(strategy := "fallback_random_selection", policy.random):
-            model = fits[draws.even(len(fits), strategy, self.facts.seed)]
-            why = f"no rule applied, so {model.id} was drawn from the random list"
-            return self._level(strategy, Pick(model, strategy, why, fits))
+            return self._listed(strategy, "random_list", fits[draws.even(len(fits), strategy, self.facts.seed)], fits)
         if fits := self._plain_fits(strategy := "fallback_built_in_priority", policy.priority):
-            why = f"no rule applied, and {fits[0].id} is the first fit of the priority list"
-            return self._level(strategy, Pick(fits[0], strategy, why, fits))
+            return self._listed(strategy, "priority_list", fits[0], fits)
         strategy = "fallback_first_available"
         if not (first := next(self.fit.each(policy.models), None)):
-            return self._level(strategy, None)
-        why = f"no rule or fallback list applied, and {first.id} is the first model that fits"
+            return self.level(strategy, None)
         peers = list(islice(self.fit.each(policy.by_rank[first.rank]), WANTED))
-        return self._level(strategy, Pick(first, strategy, why, peers))
+        return self._listed(strategy, "first_available", first, peers)
+
+    def _listed(self, strategy: str, code: str, model: Model, fits: list[Model]) -> Pick | None:
+        pick = Pick(model, strategy, Reason(code, {"item": model.id}), fits)
+        return self.level(strategy, self.kept_warm(pick, "no_rule") if self.facts.session else pick)
 
     def _plain_fits(self, strategy: str, models: list[Model]) -> list[Model]:
-        fits = self.fit.among(models, reasoning=False)
+        fits = self.fit.among(models, reasoning=False) if models else []
         if self.trace:
-            self._pass_over(models)
+            self.pass_over(models)
             if not fits:
                 self.trace.levels.append(TriedLevel(strategy, "no_fit" if models else "not_configured"))
         return fits
 
-    def _pass_over(self, models: list[Model]) -> None:
-        if not self.fit.needs_reasoning:
-            self.passed_over.update(model for model in models if model.reasons)
 
-    def _level(self, strategy: str, pick: Pick | None) -> Pick | None:
-        if self.trace:
-            self.trace.levels.append(TriedLevel(strategy, "chosen" if pick else "no_fit"))
-        return pick
-
-    def _answer(self, pick: Pick | None, otherwise: str) -> Decision:
-        if pick is None:
-            return Decision(otherwise, "no_model_fits")
-        model, rule = pick.model, pick.rule
-        return Decision(
-            why=pick.why,
-            strategy=pick.strategy,
-            rule=rule.label if rule else None,
-            requested=model.requested,
-            selected=self.choice(model, rule),
-            fallbacks=[self.choice(each, rule) for each in self._fallbacks(pick)],
-            downgraded=pick.downgraded,
-            estimate=self.fit.estimate(model),
-            max_output_tokens=self.fit.output_for(model),
-            escalate=bool(rule and rule.target.escalate),
-        )
-
-    def _fallbacks(self, pick: Pick) -> list[Model]:
-        model, rule = pick.model, pick.rule
-        reasoning = not rule or rule.target.allow_reasoning
-        if rule and rule.fallbacks:
-            others, limit = self.fit.among(rule.fallbacks, reasoning), len(rule.fallbacks)
-        else:
-            others, limit = pick.peers, MAX_FALLBACKS
-            if len(twins := self.policy.by_name[model.name]) > 1:
-                others = list(dict.fromkeys(others + self.fit.among(twins, reasoning)))
-        # Under a budget, a fallback with no price would be a way around the cap.
-        return [each for each in others if each is not model and (each.price or not self.facts.budgeted)][:limit]
-
-    def choice(self, model: Model, rule: CompiledRule | None, earlier: Choice | None = None) -> Choice:
-        if not model.reasons:
-            return model.choice
-        if earlier and earlier.params:
-            return replace(model.choice, params=earlier.params)
-        request, agent = self.request, self.policy.document.agents.get(self.request.agent or "", _NO_AGENT)
-        target = rule.target if rule else _NO_AGENT
-        reasoning = {
-            "effort": request.effort or target.effort or agent.effort or "medium",
-            "summary": request.summary or target.summary or agent.summary or "auto",
-        }
-        return replace(model.choice, params={"reasoning": reasoning})
+def _refusal(code: str, reason: Reason) -> Decision:
+    return Decision(str(reason), code, reason=reason)

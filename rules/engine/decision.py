@@ -60,6 +60,11 @@ class Decision(msgspec.Struct, omit_defaults=True):
     estimate_credits: int | None = None
     # Where the code is `at_capacity`: the items that would have served, had they had room.
     full: list[str] = []
+    # In a rejection: what the item that came closest to fitting failed on.
+    obstacle: Reason | None = None
+    # What the session's prompt cache is worth on this call, where it stayed on a warm item or left one.
+    stay_saved: int | None = None
+    switch_lost: int | None = None
 
 
 class TriedCondition(msgspec.Struct):
@@ -91,6 +96,16 @@ class Priced(msgspec.Struct):
     estimate_usd: str | None
 
 
+class TriedSession(msgspec.Struct):
+    """The item on which the session was warm, and what staying there saved or leaving it lost."""
+
+    item: str
+    cached_tokens: int
+    stayed: bool
+    saved_usd: str | None
+    lost_usd: str | None
+
+
 class Trace(msgspec.Struct):
     """The whole path of a decision. `fits` are cheapest first."""
 
@@ -98,3 +113,4 @@ class Trace(msgspec.Struct):
     levels: list[TriedLevel] = []
     dropped: list[Dropped] = []
     fits: list[Priced] = []
+    session: TriedSession | None = None

@@ -13,6 +13,8 @@ from collections.abc import Mapping
 
 import msgspec
 
+from rules.engine.reasons import Reason, joined
+
 DEFAULT_FROM = 1.0
 CRAFT_FROM = 3.0
 
@@ -74,7 +76,7 @@ _ROUTINE = _Vocabulary(
 class Judgement(msgspec.Struct, frozen=True):
     tier: str
     score: float
-    reasons: tuple[str, ...]
+    reasons: tuple[Reason, ...]
 
 
 def read_prompt(prompt: str) -> dict[str, float]:
@@ -141,29 +143,32 @@ def judge(
     """Give the tier, its score in points, and the reasons that weighed most, heaviest first."""
     evidence = _prompt_evidence(signals)
     if input_tokens > 4000:
-        evidence.append((min(1.0, 0.25 * math.log2(input_tokens / 4000)), f"{input_tokens:,} input tokens"))
+        evidence.append(
+            (min(1.0, 0.25 * math.log2(input_tokens / 4000)), Reason("input_size", {"tokens": input_tokens}))
+        )
     if tools:
-        evidence.append((DEFAULT_FROM, "tools in use"))
+        evidence.append((DEFAULT_FROM, Reason("tools_in_use")))
     if escalation_rate > 0:
-        evidence.append((4 * escalation_rate, f"{escalation_rate:.0%} of this agent's recent requests escalated"))
+        evidence.append((4 * escalation_rate, Reason("often_escalated", {"share": escalation_rate})))
     score = sum(points for points, _ in evidence)
-    reasons = [reason for points, reason in sorted(evidence, reverse=True)[:4] if points >= 0.2]
+    weighty = [each for each in evidence if each[0] >= 0.2]
+    reasons = [reason for _, reason in sorted(weighty, key=lambda each: (each[0], str(each[1])), reverse=True)[:4]]
 
     if task_tier is not None:
         # The operator has said what this task usually needs. The rest may raise that, on twice the evidence.
         score = {"lite": 0.0, "craft": CRAFT_FROM}.get(task_tier, DEFAULT_FROM) + score / 2
-        reasons.insert(0, f"a {task_tier} task")
+        reasons.insert(0, Reason("task_tier", {"tier": task_tier}))
     elif not signals:
         # An unseen prompt is not an easy one.
         score += DEFAULT_FROM
-        reasons.append("no prompt to judge")
+        reasons.append(Reason("no_prompt"))
     tier = "craft" if score >= CRAFT_FROM else "default" if score >= DEFAULT_FROM else "lite"
     if task_tier is None and tier == "lite":
-        reasons = [f"only {', '.join(reasons)}" if reasons else "a short, plain prompt"]
+        reasons = [Reason("only", {"signs": joined("comma", reasons)}) if reasons else Reason("plain_prompt")]
     return Judgement(tier, round(score, 4), tuple(reasons))
 
 
-def _prompt_evidence(signals: Mapping[str, float]) -> list[tuple[float, str]]:
+def _prompt_evidence(signals: Mapping[str, float]) -> list[tuple[float, Reason]]:
     def points(name: str, each: float, most: float, free: int = 0) -> float:
         return min(most, each * max(0, signals.get(name, 0) - free))
 
@@ -187,12 +192,12 @@ def _prompt_evidence(signals: Mapping[str, float]) -> list[tuple[float, str]]:
             # Too short to hold all that its words announce.
             demanding, steps, constraints = min(demanding, DEFAULT_FROM), steps / 2, constraints / 2
     return [
-        (length, f"a prompt of about {tokens:,.0f} tokens"),
-        (code, "code in the prompt"),
-        (maths, "mathematical notation"),
-        (numbers + relations, "several quantities to work with"),
-        (steps, "several steps"),
-        (constraints, "several constraints"),
-        (points("alike", 1.2, 0.8), "choices that are much alike"),
-        (demanding, "a request for proof, design, code or analysis"),
+        (length, Reason("prompt_size", {"tokens": tokens})),
+        (code, Reason("code")),
+        (maths, Reason("maths")),
+        (numbers + relations, Reason("quantities")),
+        (steps, Reason("steps")),
+        (constraints, Reason("constraints")),
+        (points("alike", 1.2, 0.8), Reason("alike_choices")),
+        (demanding, Reason("demanding")),
     ]

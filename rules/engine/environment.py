@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rules.engine.document import Document, Fallbacks, ToolFallback, Trial
 from rules.engine.resolve import Names
-from rules.engine.vocabulary import AUTO, ROUTED_SCENES
+from rules.engine.vocabulary import ROUTED_SCENES
 
 DEFAULT_TRIAL_COUNT = 20
 BUILT_IN_PRIORITY = (
@@ -34,10 +34,10 @@ def fill(document: Document, environment: Mapping[str, str]) -> tuple[Document, 
     def listed(variable: str) -> list[str]:
         return [name for part in environment.get(variable, "").split(",") if (name := part.strip())]
 
-    def items(variable: str, *, auto: bool = False) -> list[str]:
+    def items(variable: str, *, virtual: bool = False) -> list[str]:
         found = []
         for name in listed(variable):
-            if matches := [each for each in names.matches(name) if auto or each != AUTO]:
+            if matches := [each for each in names.matches(name) if virtual or each not in names.virtual]:
                 found += matches
             else:
                 warnings.append(f'{variable} names "{name}", which matches no item.')
@@ -45,7 +45,7 @@ def fill(document: Document, environment: Mapping[str, str]) -> tuple[Document, 
 
     defaults = dict(document.defaults)
     for scene in ROUTED_SCENES:
-        if scene not in defaults and (found := items(f"DEFAULT_MODEL_{scene.upper()}", auto=True)):
+        if scene not in defaults and (found := items(f"DEFAULT_MODEL_{scene.upper()}", virtual=True)):
             defaults[scene] = found[0]
 
     count = document.trial.count

@@ -9,10 +9,11 @@ from rules.engine.fit import Fit, Model
 WANTED = 4
 
 
-class Shelf:
+class PriceIndex:
     """Models by their lowest rates, each with a floor under the price of itself and all that come after it."""
 
     def __init__(self, models: list[Model]) -> None:
+        self.caching = [model for model in models if model.caches]
         self._unpriced = [model for model in models if not model.price]
         priced = sorted((model.price.floor(), n, model) for n, model in enumerate(models) if model.price)
         self._rows: list[tuple[int, int, int, int, Model]] = []
@@ -26,17 +27,17 @@ class Shelf:
     def cheapest(self, fit: Fit, reasoning: bool) -> list[Model]:
         """The start of `fit.by_price(fit.among(models, reasoning))`."""
         best: list[tuple[int, int, Model]] = []
-        size, asked, reasoning = fit.input, fit.asked_output, reasoning or fit.needs_reasoning
+        size, asked, reasoning = fit.input, fit.priced_output, reasoning or fit.needs_reasoning
+        choices = fit.choices
         for input_rate, output_rate, usual, position, model in self._rows:
             if (
                 len(best) == WANTED
-                and size * input_rate + (usual if asked is None else asked) * output_rate > best[-1][0]
+                and size * input_rate + (usual if asked is None else asked) * choices * output_rate > best[-1][0]
             ):
                 break
             if model.price and (reasoning or not model.reasons) and not fit.misfit(model):
-                insort(
-                    best, (model.price.estimate(size, model.usual_output if asked is None else asked), position, model)
-                )
+                output = (model.usual_output if asked is None else asked) * choices
+                insort(best, (model.price.estimate(size, output), position, model))
                 del best[WANTED:]
         found = [model for _, _, model in best]
         if len(found) < WANTED and self._unpriced:

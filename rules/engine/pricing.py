@@ -69,9 +69,10 @@ class Tariff:
         self._per_call = scaled(str(rates.per_call or "0"), _PLACES) * 10**6
 
     @classmethod
-    def of(cls, rates: Rates | None) -> "Tariff | None":
-        """None where the price is unknown. Half a price is unknown too: the other half is not free."""
-        return cls(rates) if rates and rates.complete else None
+    def of(cls, rates: Rates | None, category: str = "llm") -> "Tariff | None":
+        """None where the price is unknown. So is half a price, except for embeddings, which have no output."""
+        known = rates and (rates.complete or (category == "embedding" and rates.input is not None))
+        return cls(rates) if rates and known else None
 
     def _level(self, input_tokens: int) -> _Level:
         for level in self._bands:
@@ -88,6 +89,17 @@ class Tariff:
         """In exact units, for a call with no cache."""
         level = self._level(input_tokens) if self._bands else self._base
         return input_tokens * level.input + output_tokens * level.output + self._per_call
+
+    def cache_worth(self, input_tokens: int, cached: int) -> Exact:
+        """In exact units: how much more it costs to write `cached` tokens of an input anew than to read them."""
+        level = self._level(input_tokens)
+        return max(0, cached * (level.cache_write - level.cache_read))
+
+    def with_cache(self, input_tokens: int, output_tokens: int, cached: int) -> Exact:
+        """In exact units, for a call that reads `cached` tokens and writes the rest of its input to the cache."""
+        level = self._level(input_tokens)
+        written = (input_tokens - cached) * level.cache_write
+        return cached * level.cache_read + written + output_tokens * level.output + self._per_call
 
     def charge(self, tokens: Tokens, *, served: bool = True) -> Exact:
         """In exact units. The flat amount is due only for a call that was served."""

@@ -115,13 +115,17 @@ class SessionFacts(msgspec.Struct, frozen=True, omit_defaults=True):
     """What is known of the request's conversation.
 
     `item` is the warm item that served it last, and `cached` has the tokens that each item still has in its cache.
-    `further_turns` is the number of calls that are expected after this one: 0 where nothing is known.
+    `last_item` served it last, warm or not. The rest is what the session and like traffic lead one to expect:
+    `further_turns` calls after this one, each with `added_tokens` more input, and answers of `output_tokens`.
     """
 
     item: str | None = None
     cached: dict[str, int] = {}
     in_tool_loop: bool = False
     further_turns: float = 0.0
+    last_item: str | None = None
+    added_tokens: int = 0
+    output_tokens: int | None = None
 
 
 class Facts(msgspec.Struct, omit_defaults=True):
@@ -145,6 +149,8 @@ class Facts(msgspec.Struct, omit_defaults=True):
     assumed_output: int | None = None
     # Set where `max_output_tokens` is only an upper bound: it is lowered to what the item allows.
     output_is_ceiling: bool = False
+    # What a budget has lowered that bound to.
+    affordable_output: int | None = None
     # The number of answers asked for. Each may be as long as the output limit.
     choices: int = 1
     key: KeyName | None = None

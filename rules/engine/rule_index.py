@@ -7,6 +7,7 @@ from rules.engine.decision import RuleName
 from rules.engine.document import Condition, Rule
 from rules.engine.fit import Model
 from rules.engine.patterns import digest
+from rules.engine.targets import CompiledTarget
 from rules.engine.vocabulary import MAX_COUNT
 
 Key = tuple[str, str | None]
@@ -14,35 +15,14 @@ Key = tuple[str, str | None]
 _SIZE_BITS = MAX_COUNT.bit_length() + 1
 
 
-class CompiledRule:
+class CompiledRule(CompiledTarget):
     def __init__(self, rule: Rule, models: dict[str, Model], in_order: list[Model]) -> None:
+        super().__init__(rule.target, rule.id, models, in_order)
         self.rule = rule
         self.label = RuleName(rule.id, rule.name)
         self.tests = compile_condition(rule.condition, rule.id)
         self.has_share = rule.enabled and not rule.shadow and any(test.name == "percent" for test in self.tests)
         self.other_tests = [test for test in self.tests if test.name != "percent"] if self.has_share else self.tests
-        self.target = target = rule.target
-        self.kind = target.kind
-        self.fallbacks = [models[name] for name in target.fallbacks or ()]
-        self.weights: dict[str, float] = {}
-        chosen = getattr(target, self.kind)
-        match self.kind:
-            case "model":
-                self.models = [models[chosen]]
-            case "models":
-                self.models = [models[name] for name in chosen]
-                self.weights = dict.fromkeys(chosen, 1)
-            case "weights":
-                for arm in chosen:
-                    if arm.weight:
-                        self.weights[arm.model] = self.weights.get(arm.model, 0) + arm.weight
-                self.models = [models[name] for name in sorted(self.weights, key=lambda name: -self.weights[name])]
-            case "learned":
-                self.models = [models[chosen.weak], models[chosen.strong]]
-            case "cheapest" | "fastest" if chosen is not True:
-                self.models = sorted((models[name] for name in chosen), key=lambda m: (m.item.order, m.id))
-            case _:
-                self.models = in_order
 
 
 def _keys(condition: Condition | None) -> list[Key] | None:
@@ -53,6 +33,7 @@ def _keys(condition: Condition | None) -> list[Key] | None:
         return [("pattern", digest(condition.prompt_regex))]
     for kind, values in (
         ("user", condition.users),
+        ("key", condition.keys),
         ("toolset", condition.toolset_inventory_keys),
         *((f"metadata.{key}", values) for key, values in (condition.metadata or {}).items()),
         ("agent", condition.agents),
@@ -80,8 +61,9 @@ class Rulebook:
             for key in keys or ():
                 self._index[key].append(position)
         self._unindexed = [rules[position] for position in self._always]
+        self.enabled = [rules[position] for position, _ in enabled]
 
-        # What the pipeline has to find out before this scene's rules can be tried.
+        # What these rules alone read. `Policy.reads` adds the virtual models that they name.
         targets = [rule.target for _, rule in enabled]
         conditions = [each for _, rule in enabled if rule.condition for each in rule.condition.walk()]
         self.patterns = frozenset(each.prompt_regex for each in conditions if each.prompt_regex)
@@ -91,6 +73,8 @@ class Rulebook:
         self.reads_latency = any(each.kind == "fastest" for each in targets)
 
     def candidates(self, subject: Subject) -> list[CompiledRule]:
+        if not self._index:
+            return self._unindexed
         keys: list[Key] = [
             ("user", subject.user),
             ("agent", subject.agent),
@@ -98,6 +82,8 @@ class Rulebook:
             ("project", subject.project),
             ("size", str(subject.input_tokens.bit_length())),
         ]
+        if subject.key:
+            keys.append(("key", subject.key))
         for toolset in subject.toolsets:
             keys.append(("toolset", toolset))
         for pattern in subject.facts.patterns:

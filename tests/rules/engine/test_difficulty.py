@@ -44,7 +44,7 @@ def test_words_alone_neither_reach_craft_nor_talk_a_hard_prompt_down():
 def test_choices_that_are_alike_count_as_harder():
     alike = judged("Which?\nA. true true\nB. true false\nC. false true\nD. false false")
     assert alike.score > judged("Which?\nA. red car\nB. old dog\nC. wet hat\nD. big sky").score
-    assert "choices that are much alike" in alike.reasons[0]
+    assert "choices that are much alike" in str(alike.reasons[0])
 
 
 @pytest.mark.parametrize(
@@ -58,11 +58,11 @@ def test_choices_that_are_alike_count_as_harder():
 )
 def test_the_rest_of_the_request_raises_the_tier_and_is_named(request_has, tier, reason):
     judgement = judged("Hello", **request_has)
-    assert (judgement.tier, judgement.reasons) == (tier, (reason,))
+    assert (judgement.tier, *map(str, judgement.reasons)) == (tier, reason)
 
 
 def test_a_request_with_no_prompt_is_not_taken_for_an_easy_one():
-    assert (judged("").tier, judged("").reasons) == ("default", ("no prompt to judge",))
+    assert (judged("").tier, *map(str, judged("").reasons)) == ("default", "no prompt to judge")
 
 
 def test_only_the_ends_of_a_long_prompt_are_read():

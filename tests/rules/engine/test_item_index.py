@@ -3,7 +3,7 @@ from random import Random
 
 from rules.engine.document import Band, Item, Rates
 from rules.engine.fit import Fit, Model
-from rules.engine.item_index import WANTED, Shelf
+from rules.engine.item_index import WANTED, PriceIndex
 from rules.engine.request import Facts, Request
 
 
@@ -22,8 +22,8 @@ def test_the_shortcut_finds_what_pricing_every_model_finds():
     chance = Random(1)
     for _ in range(300):
         models = [some_model(chance, number) for number in range(chance.randrange(30))]
-        shelf = Shelf(models)
+        index = PriceIndex(models)
         for size, output in [(0, None), (100, 0), (3000, None), (9000, 50), (10, 5000)]:
             fit = Fit(Request(input_tokens=size, max_output_tokens=output), Facts("", datetime.now(UTC)))
             reasoning = chance.random() < 0.5
-            assert shelf.cheapest(fit, reasoning) == fit.by_price(fit.among(models, reasoning))[:WANTED]
+            assert index.cheapest(fit, reasoning) == fit.by_price(fit.among(models, reasoning))[:WANTED]
