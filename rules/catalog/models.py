@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import Q
 
 from routingplane.core.fields import choices
-from rules.engine.vocabulary import AUTO, CATEGORIES, MAX_ID, TIER_NAMES, TIERS
+from rules.engine.vocabulary import AUTO, CATEGORIES, EFFORTS, MAX_ID, TIER_NAMES, TIERS
 
 
 class Provider(models.Model):
@@ -53,6 +53,7 @@ class Item(models.Model):
     rpm = models.PositiveIntegerField("requests per minute", null=True, blank=True)
     tpm = models.PositiveIntegerField("tokens per minute", null=True, blank=True)
     max_parallel = models.PositiveIntegerField("calls at once", null=True, blank=True)
+    effort = models.CharField(max_length=10, blank=True, default="", db_default="", choices=choices(EFFORTS))
     retired = models.BooleanField(default=False)
     in_service = models.BooleanField(default=True)
 
@@ -65,10 +66,16 @@ class Item(models.Model):
         return self.name or self.id
 
 
-class Health(models.Model):
+class VirtualModel(Item):
+    """An item of the provider `system`: a name for a choice among other items."""
+
+    class Meta:
+        proxy = True
+
+
+class FailureRun(models.Model):
     """An item that has been failing. It is out of service until `cooling_until`."""
 
-    item = models.OneToOneField(Item, models.CASCADE, primary_key=True, related_name="health")
     cooling_until = models.DateTimeField(null=True)
     failures = models.PositiveIntegerField(default=0)
     cooldowns = models.PositiveIntegerField(default=0)
@@ -77,4 +84,24 @@ class Health(models.Model):
     changed_at = models.DateTimeField(auto_now=True)
 
     class Meta:
+        abstract = True
+
+
+class Health(FailureRun):
+    """Failures that count for every project."""
+
+    item = models.OneToOneField(Item, models.CASCADE, primary_key=True, related_name="health")
+
+    class Meta:
         verbose_name_plural = "health"
+
+
+class ProjectHealth(FailureRun):
+    """Failures that a key bound to one project has reported. They count for that project alone."""
+
+    item = models.ForeignKey(Item, models.CASCADE, related_name="+")
+    project = models.CharField(max_length=MAX_ID)
+
+    class Meta:
+        verbose_name_plural = "project health"
+        constraints = (models.UniqueConstraint(fields=("item", "project"), name="one_health_for_item_and_project"),)

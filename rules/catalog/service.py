@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from routingplane.core.caches import Cached, touch
-from rules.catalog.models import Health, Item, Provider
+from rules.catalog.models import Health, Item, ProjectHealth, Provider
 from rules.engine.vocabulary import AUTO
 
 TOPIC = "service"
@@ -20,11 +20,21 @@ class Service:
         # Items whose last call failed, each with the end of its cool-down if it has had one.
         self.ailing: dict[str, datetime | None] = dict(Health.objects.values_list("item_id", "cooling_until"))
         self.cooling = {item: until for item, until in self.ailing.items() if until}
+        # The same, for each project whose own keys have reported failures.
+        self.ailing_for: dict[str, dict[str, datetime | None]] = {}
+        for project, item, until in ProjectHealth.objects.values_list("project", "item_id", "cooling_until"):
+            self.ailing_for.setdefault(project, {})[item] = until
 
-    def out_at(self, now: datetime) -> frozenset[str]:
-        if not self.cooling:
+    def ailing_in(self, project: str | None) -> dict[str, datetime | None]:
+        """The failing items of one project's own reports, or with None, those that fail for everyone."""
+        return self.ailing_for.get(project, {}) if project else self.ailing
+
+    def out_at(self, now: datetime, project: str | None = None) -> frozenset[str]:
+        own = self.ailing_for.get(project or "")
+        if not self.cooling and not own:
             return self.switched_off
-        return self.switched_off.union(item for item, until in self.cooling.items() if until > now)
+        cooling = (*self.cooling.items(), *(own or {}).items())
+        return self.switched_off.union(item for item, until in cooling if until and until > now)
 
 
 service = Cached(TOPIC, Service)

@@ -9,6 +9,7 @@ from routingplane.pipeline.routing import RouteRequest, route
 from rules.catalog import health, secrets
 from rules.catalog.models import Health, Provider
 from rules.catalog.service import service
+from rules.catalog.signals import item_cooled
 
 
 @pytest.fixture(autouse=True)
@@ -117,3 +118,45 @@ def test_a_newly_typed_key_ends_the_cool_downs_of_its_provider():
     health.failed("one", "limit", "", retry_after=600)
     secrets.store(Provider.objects.get(id="acme"), "sk-another-key")
     assert cooling() == 0
+
+
+def test_a_projects_own_failures_cool_the_item_for_it_alone(clock):
+    health.failed("one", "limit", "", project="shop")
+    out = [service.get().out_at(timezone.now(), project) for project in ("shop", "other", None)]
+    assert out == [{"one"}, set(), set()]
+    clock(10)
+    assert not service.get().out_at(timezone.now(), "shop")
+
+
+def test_a_projects_success_does_not_end_everyones_probation(clock):
+    for project in ("shop", None):
+        health.failed("one", "limit", "", project=project)
+    clock(10)
+    health.succeeded("one", "shop")
+    assert (list(service.get().ailing), service.get().ailing_for) == (["one"], {})
+
+
+def test_restoring_an_item_ends_a_projects_cool_down_too():
+    health.failed("one", "limit", "", project="shop")
+    health.restore_provider("acme")
+    assert not service.get().out_at(timezone.now(), "shop")
+
+
+def test_going_down_is_announced_once_for_each_outage(clock):
+    heard = []
+
+    def listen(item, reason, **_):
+        heard.append((item, reason))
+
+    item_cooled.connect(listen)
+    health.failed("one", "limit", "one project's", project="shop")
+    health.failed("one", "fault", "a single failure")
+    health.failed("one", "limit", "first")
+    health.failed("one", "limit", "longer", retry_after=60)
+    clock(60)
+    health.failed("one", "limit", "still down")
+    clock(20)
+    health.succeeded("one")
+    health.failed("one", "limit", "second")
+    item_cooled.disconnect(listen)
+    assert heard == [("one", "first"), ("one", "second")]
