@@ -4,7 +4,6 @@ import threading
 from collections import OrderedDict
 from typing import Any
 
-import msgspec
 from django.core.cache import caches
 
 from routingplane.core import database, redis, threads
@@ -12,6 +11,7 @@ from routingplane.core.caches import Cached
 from routingplane.core.jobs import job
 from rules.engine.document import Document
 from rules.engine.policy import Policy
+from rules.engine.stored import read_stored
 from rules.learning import registry
 from rules.learning.scoring import Scorer
 from rules.models import Version
@@ -37,8 +37,7 @@ class Snapshot(Policy):
     ) -> None:
         super().__init__(document, environment, version)
         self._environment = environment
-        routers = {name for book in self.rulebooks.values() for name in book.routers}
-        self.scorers = scorers or {name: registry.scorer(name) for name in routers}
+        self.scorers = scorers or {name: registry.scorer(name) for name in self.routers}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is compiled again, without the database."""
@@ -46,7 +45,7 @@ class Snapshot(Policy):
 
 
 def document_of(version: Version) -> Document:
-    return msgspec.json.decode(version.document, type=Document)
+    return read_stored(version.document)
 
 
 def _compile(version: Version) -> Snapshot:

@@ -13,7 +13,7 @@ from rules import preferences
 from rules.catalog.service import service
 from rules.engine.difficulty import read_prompt
 from rules.engine.request import Facts, KeyName, Needs, Request
-from rules.engine.rule_index import Rulebook
+from rules.engine.virtual import Reads
 from rules.snapshot import Snapshot
 
 # Characters. A longer prompt is read in a thread, so that it does not hold up the event loop.
@@ -42,9 +42,11 @@ async def note_moment(facts: Facts, request: Request, payer: Payer) -> Facts:
     return facts
 
 
-async def note_for_rules(facts: Facts, policy: Snapshot, request: Request, payer: Payer, prompt: str | None) -> None:
-    """What bears on Auto alone. Of the prompt, only the outcomes of tests on it are kept."""
-    book = policy.rulebooks[request.scene or "chat"]
+async def note_for_rules(
+    facts: Facts, policy: Snapshot, virtual: str, request: Request, payer: Payer, prompt: str | None
+) -> None:
+    """What bears on the virtual model that was asked for. Of the prompt, only the outcomes of tests on it are kept."""
+    book = policy.reads(virtual, request.scene)
     if book.reads_budget and payer.limits:
         facts.budget_used = await threads.run(_fullest, payer, request.user_id, facts.now)
     if book.reads_latency:
@@ -60,7 +62,7 @@ async def note_for_rules(facts: Facts, policy: Snapshot, request: Request, payer
         _read(facts, policy, book, prompt)
 
 
-def _read(facts: Facts, policy: Snapshot, book: Rulebook, prompt: str) -> None:
+def _read(facts: Facts, policy: Snapshot, book: Reads, prompt: str) -> None:
     if book.patterns:
         facts.patterns = policy.patterns.matches(prompt)
     if book.judges:

@@ -22,7 +22,7 @@ from routingplane.pipeline.facts import note_for_rules, note_moment, with_requir
 from routingplane.pipeline.transitions import advanced, cannot, commit, passing_over
 from rules import snapshot
 from rules.catalog.service import service
-from rules.engine.decide import asks_for_auto, decide, reconfirm
+from rules.engine.decide import decide, reconfirm, virtual_asked
 from rules.snapshot import Snapshot
 
 TURN_SECONDS = 1
@@ -101,8 +101,8 @@ def _reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime)
     if decision := reconfirm(policy, request, facts, record.decision):
         record = replace(record, decided_version=record.decided_version or record.policy_version)
     else:
-        if asks_for_auto(policy, request, facts):
-            run_inline(note_for_rules(facts, policy, request, payer, None))
+        if virtual := virtual_asked(policy, request, facts):
+            run_inline(note_for_rules(facts, policy, virtual, request, payer, None))
         decision, record = decide(policy, request, facts), replace(record, request=request, facts=facts)
     if not decision.selected or (payer.limits and (decision.estimate is None or decision.estimate > MAX_LINE)):
         return None

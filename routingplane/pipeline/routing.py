@@ -18,9 +18,9 @@ from routingplane.core.errors import Conflict, Invalid
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_caller, note_for_rules, note_moment, with_required_tags
 from rules import snapshot
-from rules.engine.decide import asks_for_auto, decide
+from rules.engine.decide import decide, virtual_asked
 from rules.engine.request import Facts, GatewayFacts, Request, StrictRequest, estimate_tokens
-from rules.engine.vocabulary import DEFAULT_PROJECT
+from rules.engine.vocabulary import AUTO, DEFAULT_PROJECT
 from rules.snapshot import Snapshot
 from trials import counter
 
@@ -122,9 +122,9 @@ class _Routing:
         policy, payer, facts = self.policy, self.payer, self.facts
         request = with_required_tags(self.request, payer)
         await note_moment(facts, request, payer)
-        if asks_for_auto(policy, request, facts):
-            await note_for_rules(facts, policy, request, payer, self.asked.prompt)
-            if request.user_id:
+        if virtual := virtual_asked(policy, request, facts):
+            await note_for_rules(facts, policy, virtual, request, payer, self.asked.prompt)
+            if request.user_id and virtual == AUTO:
                 await self._count_trial(request.user_id)
         record = Record(facts.seed, request, facts, decide(policy, request, facts), "run", policy.version, facts.now)
         record.fingerprint, record.trial_number, record.traceparent = fingerprint, self.trial_number, self.traceparent

@@ -39,8 +39,10 @@ class Answerer(Chooser):
                 reason, pick = joined("then", [reason, inner.reason]), inner
         else:
             model = pick.model
-            selected = self.choice(model, target)
-            fallbacks = [self.choice(each, target) for each in self._fallbacks(pick, requested)]
+            selected = self.choice(model, target) if model.reasons else model.choice
+            others = self._fallbacks(pick, requested)
+            fallbacks = [self.choice(each, target) if each.reasons else each.choice for each in others]
+        output, price = fit.output_for(model), model.price
         decision = Decision(
             why=format(reason),
             strategy=strategy,
@@ -50,8 +52,8 @@ class Answerer(Chooser):
             selected=selected,
             fallbacks=fallbacks,
             downgraded=pick.downgraded,
-            estimate=fit.estimate(model),
-            max_output_tokens=fit.output_for(model),
+            estimate=rounded(price.estimate(fit.input, output * fit.choices)) if price else None,
+            max_output_tokens=output,
             escalate=bool(target and target.escalate),
             reason=reason,
         )
@@ -103,7 +105,7 @@ class Answerer(Chooser):
         others = pick.peers
         if len(twins := self.policy.by_name[model.name]) > 1:
             others = list(dict.fromkeys(others + self.fit.among(twins, reasoning)))
-        return self._usable(others, model, requested)[:MAX_FALLBACKS]
+        return [] if others == [model] else self._usable(others, model, requested)[:MAX_FALLBACKS]
 
     def _offered(
         self, pick: Pick, offered: Offered, seen: set[Model], outer: Target | None, reasoning: bool
@@ -131,7 +133,7 @@ class Answerer(Chooser):
     def _credits(self, requested: str, model: Model) -> int | None:
         rate = self.policy.credit_rate(requested, model.id)
         round_off = rounded_up_to_whole if self.policy.document.billing.round_credits_up else rounded
-        return round_off(self.fit.at_rate(rate, model)) if rate else None
+        return round_off(rate.estimate(self.fit.input, self.fit.output_for(model) * self.fit.choices)) if rate else None
 
     def _value_cache(self, decision: Decision, model: Model, session: SessionFacts) -> None:
         fit, left = self.fit, self.policy.items.get(session.item or "")

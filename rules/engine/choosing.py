@@ -4,7 +4,7 @@ from rules.engine import draws, warmth
 from rules.engine.conditions import Subject, all_hold, describe
 from rules.engine.decision import Shadowed, Trace, TriedCondition, TriedLevel, TriedRule
 from rules.engine.difficulty import judge
-from rules.engine.fit import Model
+from rules.engine.fit import Fit, Model
 from rules.engine.picks import Pick, Picker
 from rules.engine.policy import Policy
 from rules.engine.reasons import Reason, joined
@@ -18,7 +18,7 @@ class Chooser(Picker):
     """Throughout, `auto` says that Auto is choosing. It passes over reasoning models, and targets with no fit."""
 
     def __init__(self, policy: Policy, request: Request, facts: Facts, trace: Trace | None) -> None:
-        super().__init__(policy, request, facts)
+        self.policy, self.request, self.facts, self.fit = policy, request, facts, Fit(request, facts)
         self.trace = trace
         self.passed_over: set[Model] = set()
         self.shadows: list[Shadowed] = []
@@ -47,6 +47,8 @@ class Chooser(Picker):
         trace = self.trace if outermost else None
         for rule in book.rules if trace else book.candidates(subject):
             matched = all_hold(rule.tests, subject) and rule.rule.enabled
+            if not (matched or trace or rule.has_share):
+                continue
             pick = self._by_target(rule, auto) if matched else None
             elsewhere = rule.has_share and not matched and subject.user and all_hold(rule.other_tests, subject)
             if elsewhere and outermost and self._by_target(rule, auto):

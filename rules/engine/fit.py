@@ -139,7 +139,7 @@ class Fit:
         if code == "feature_not_carried" and self.gateway:
             return Reason(code, {"names": ", ".join(model.not_carried(self.gateway))})
         if code == "wrong_category" and self.gateway:
-            return Reason(code, {"names": self.category})
+            return Reason("not_of_category", {"category": self.category})
         if code == "context_too_small":
             return Reason(code, {"tokens": self.size, "window": model.window})
         return Reason(code)
@@ -172,11 +172,8 @@ class Fit:
         return max(1, min(most, model.max_output, model.window - self.input))
 
     def estimate(self, model: Model) -> int | None:
-        return None if model.price is None else rounded(self.at_rate(model.price, model))
-
-    def at_rate(self, rate: Tariff, model: Model) -> int:
-        """In exact units, with no cache."""
-        return rate.estimate(self.input, self.output_for(model) * self.choices)
+        price = model.price
+        return None if price is None else rounded(price.estimate(self.input, self.output_for(model) * self.choices))
 
     def by_price(self, models: list[Model]) -> list[Model]:
         """Cheapest first, ties in the order given. An unknown price is not a low one: it comes last."""

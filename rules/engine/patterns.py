@@ -50,6 +50,8 @@ class _Group:
         found = self.together and self.together.Match(prompt)
         if not found:
             found = [n for n, pattern in enumerate(self.patterns) if re2.search(pattern.encode(), prompt, _options())]
+        elif len(found) == 1:
+            return []
         return [self.digests[index] for index in sorted(found) if index < len(self.digests)]
 
 
@@ -63,4 +65,7 @@ class Patterns:
         if not self._groups:
             return ()
         text = prompt.encode()
-        return tuple(each for group in self._groups for each in group.matches(text))
+        found: list[str] = []
+        for group in self._groups:
+            found += group.matches(text)
+        return tuple(found)

@@ -26,9 +26,10 @@ class Pick(msgspec.Struct):
 
 
 class Picker:
-    def __init__(self, policy: Policy, request: Request, facts: Facts) -> None:
-        self.policy, self.request, self.facts = policy, request, facts
-        self.fit = Fit(request, facts)
+    policy: Policy
+    request: Request
+    facts: Facts
+    fit: Fit
 
     def by_tier(self, tier: str, session: SessionFacts | None, reasoning: bool = True) -> Pick | None:
         policy, fit, preferences = self.policy, self.fit, self.facts.preferences

@@ -13,7 +13,7 @@ from rules.engine.request import Request
 from rules.engine.rule_index import CompiledRule
 from rules.engine.targets import CompiledTarget
 from rules.engine.virtual import Reads, Virtual, reads_of
-from rules.engine.vocabulary import AUTO, TIERS
+from rules.engine.vocabulary import AUTO, ROUTED_SCENES, TIERS
 
 
 class Policy:
@@ -30,7 +30,7 @@ class Policy:
         self.items = {item.id: Model(item, self.providers.get(item.provider)) for item in document.items}
         self.auto = self.items[AUTO]
         self.models = [model for model in self.items.values() if not model.virtual]
-        self.limited = [model for model in self.models if model.limited]
+        self.limited = {model.id: model.item for model in self.models if model.limited}
         self.by_rank = [[model for model in self.models if model.tier == tier] for tier in TIERS]
         self.prices_at = [PriceIndex(models) for models in self.by_rank]
         self.prices_from = [PriceIndex([m for m in self.models if m.rank >= rank]) for rank in range(len(TIERS))]
@@ -45,6 +45,9 @@ class Policy:
         own_targets = [each.target for each in self.virtual.values() if each.target]
         everything = reads_of([*(each for each in self.rules.values() if each.rule.enabled), *own_targets])
         self.patterns, self.routers = Patterns(everything.patterns), everything.routers
+        by_load = [each for each in (*self.rules.values(), *own_targets) if each.kind == "least_busy"]
+        # The items whose running calls have to be counted.
+        self.counted = frozenset(self.limited).union(*(self._real_ids(each.models) for each in by_load))
         self._reads: dict[tuple[str, str | None], Reads] = {}
 
         self.tiers: dict[str, str] = {str(tier): name for tier, name in document.tiers.items()}
@@ -65,6 +68,18 @@ class Policy:
                 own = CompiledTarget(target, f"virtual\0{name}", self.items, self.models)
                 virtual[name] = Virtual(model, serving[name], own)
         return virtual
+
+    def _real_ids(self, members: list[Model]) -> set[str]:
+        found = {each.id for each in members if not each.virtual}
+        for member in (each for each in members if each.virtual):
+            for scene in ROUTED_SCENES:
+                found.update(each.id for each in self.reach(member.id, scene))
+        return found
+
+    def reads_session(self, request: Request) -> bool:
+        """False where a request names one real item, so that its session cannot sway the choice."""
+        named = self.named(request.model or "")
+        return len(named) != 1 or named[0].virtual
 
     def reads(self, virtual: str, scene: str | None) -> Reads:
         """What a virtual model needs to know in a scene, with all those that it names."""

@@ -26,10 +26,10 @@ MISFITS = {
 
 TEMPLATES = {
     **MISFITS,
-    # The same, with what is missing. These stand in for the plain ones where they are known.
-    "missing_capability.named": "lacks a capability that is needed: {names}",
-    "feature_not_carried.named": "speaks a protocol that cannot carry {names}, which its provider does not `drop`",
-    "wrong_category.named": "is not of the category {names}",
+    # Two of them can say what is missing.
+    "missing_capability": "lacks a capability that is needed: {names}",
+    "feature_not_carried": "speaks a protocol that cannot carry {names}, which its provider does not `drop`",
+    "not_of_category": "is not of the category {category}",
     "item_misfit": "{item} {misfit}",
     # Joining.
     "and": "{first} and {second}",
@@ -133,7 +133,6 @@ TEMPLATES = {
     "wallet_short": "{item} needs {needed} credits, but the wallet has {left} left",
     "wallet_queue": "{item} needs {needed} credits, but the credits in the wallet go to paused work first",
 }
-_NAMED = {code: TEMPLATES[f"{code}.named"] for code in MISFITS if f"{code}.named" in TEMPLATES}
 
 
 class Reason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -142,21 +141,16 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     code: str
     args: "dict[str, str | int | float | Reason]" = {}
 
-    @property
-    def template(self) -> str:
-        """A code that only a newer release knows is shown as it is."""
-        return ("names" in self.args and _NAMED.get(self.code)) or TEMPLATES.get(self.code, self.code)
-
     def __format__(self, spec: str = "") -> str:
-        """The English sentence."""
-        return self.template.format_map(self.args)
+        """The English sentence. A code that only a newer release knows is shown as it is."""
+        return TEMPLATES.get(self.code, self.code).format_map(self.args)
 
     __str__ = __format__
 
     def translated(self, translate: Callable[[str], str]) -> str:
         """The sentence with each template passed through `translate`, such as Django's `gettext`."""
         args = {name: arg.translated(translate) if isinstance(arg, Reason) else arg for name, arg in self.args.items()}
-        return translate(self.template).format_map(args)
+        return translate(TEMPLATES.get(self.code, self.code)).format_map(args)
 
 
 def joined(code: str, reasons: Sequence[Reason]) -> Reason:

@@ -10,7 +10,7 @@ from rules.engine.patterns import digest
 from rules.engine.targets import CompiledTarget
 from rules.engine.vocabulary import MAX_COUNT
 
-Key = tuple[str, str | None]
+Key = tuple[str, str | int | None]
 # Sizes are indexed by their number of binary digits.
 _SIZE_BITS = MAX_COUNT.bit_length() + 1
 
@@ -45,7 +45,7 @@ def _keys(condition: Condition | None) -> list[Key] | None:
     if condition.any_of is not None and None not in (branches := [_keys(each) for each in condition.any_of]):
         return [key for keys in branches for key in keys or ()]
     if condition.min_input_tokens:
-        return [("size", str(bits)) for bits in range(condition.min_input_tokens.bit_length(), _SIZE_BITS)]
+        return [("size", bits) for bits in range(condition.min_input_tokens.bit_length(), _SIZE_BITS)]
     return None
 
 
@@ -60,38 +60,30 @@ class Rulebook:
                 self._always.append(position)
             for key in keys or ():
                 self._index[key].append(position)
+        self._kinds = {kind for kind, _ in self._index}
         self._unindexed = [rules[position] for position in self._always]
         self.enabled = [rules[position] for position, _ in enabled]
 
-        # What these rules alone read. `Policy.reads` adds the virtual models that they name.
-        targets = [rule.target for _, rule in enabled]
-        conditions = [each for _, rule in enabled if rule.condition for each in rule.condition.walk()]
-        self.patterns = frozenset(each.prompt_regex for each in conditions if each.prompt_regex)
-        self.routers = frozenset(each.learned.router for each in targets if each.learned and each.kind == "learned")
-        self.reads_budget = any(each.budget_used_above is not None for each in conditions)
-        self.judges = any(each.kind == "tier" and each.tier == "auto" for each in targets)
-        self.reads_latency = any(each.kind == "fastest" for each in targets)
-
     def candidates(self, subject: Subject) -> list[CompiledRule]:
-        if not self._index:
+        index, kinds = self._index, self._kinds
+        if not index:
             return self._unindexed
         keys: list[Key] = [
             ("user", subject.user),
             ("agent", subject.agent),
             ("task", subject.task),
             ("project", subject.project),
-            ("size", str(subject.input_tokens.bit_length())),
         ]
-        if subject.key:
+        if "key" in kinds:
             keys.append(("key", subject.key))
+        if "size" in kinds:
+            keys.append(("size", subject.input_tokens.bit_length()))
         for toolset in subject.toolsets:
             keys.append(("toolset", toolset))
         for pattern in subject.facts.patterns:
             keys.append(("pattern", pattern))
-        for key, value in subject.metadata.items():
-            keys.append((f"metadata.{key}", value))
-        index = self._index
-        if not (found := [index[key] for key in keys if key in index]):
+        for name, value in subject.metadata.items():
+            keys.append((f"metadata.{name}", value))
+        if not (found := [*filter(None, map(index.get, keys))]):
             return self._unindexed
-        rules = self.rules
-        return [rules[position] for position in sorted(set(self._always).union(*found))]
+        return [*map(self.rules.__getitem__, sorted({*self._always}.union(*found)))]

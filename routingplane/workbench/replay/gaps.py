@@ -32,7 +32,7 @@ class Kept(NamedTuple):
 
     @classmethod
     def by(cls, policy: Policy, scene: str) -> "Kept":
-        book = policy.rulebooks[scene]
+        book = policy.reads("auto", scene)
         patterns = policy.patterns.sources if book.patterns else frozenset()
         return cls(True, patterns, book.routers, book.judges, book.reads_budget, book.reads_latency)
 

@@ -13,6 +13,7 @@ from routingplane.workbench.replay.comparing import DAYS, LIMIT, replay
 from routingplane.workbench.replay.impact import Impact
 from rules import publish, snapshot
 from rules.engine.document import Document
+from rules.engine.stored import read_stored
 
 AT_ONCE = 2000
 REUSED_FOR = timedelta(minutes=1)
@@ -65,7 +66,7 @@ def run(number: int) -> None:
 
 
 def document_of(found: Replay) -> Document:
-    return msgspec.json.decode(found.document, type=Document)
+    return read_stored(found.document)
 
 
 def impact_of(found: Replay) -> Impact | None:
