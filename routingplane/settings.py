@@ -93,6 +93,7 @@ INSTALLED_APPS = [
     "trials",
     "billing",
     "billing.alerts",
+    "billing.spend",
     "routingplane.access",
     "routingplane.audit",
     "routingplane.pipeline",

@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from routingplane.api import base, decisions, metrics, policy, probes, projects, users
+from routingplane.api import base, decisions, metrics, policy, probes, projects, spend, users
 
 # A user's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
 urlpatterns = [
@@ -19,6 +19,7 @@ urlpatterns = [
     path("v1/projects/<str:id>", projects.OneProject.as_view()),
     path("v1/projects/<str:id>/budgets", projects.Budgets.as_view()),
     path("v1/projects/<str:id>/budgets/<str:name>", projects.OneBudget.as_view()),
+    path("v1/spend", spend.Spend.as_view()),
     path("v1/users/<path:id>/preferences", users.Preferences.as_view()),
     path("v1/users/<path:id>/models", users.UserModels.as_view()),
     path("v1/schema", SpectacularJSONAPIView.as_view(), name="schema"),

@@ -81,7 +81,7 @@ decode = msgspec.json.Decoder(list[tuple[Cell, tuple]]).decode
 def _counted(row: Row) -> tuple[tuple, tuple]:
     """A Cell and its Sums, as plain tuples: this runs for every record."""
     settled = row.status == "settled"
-    priced = settled and row.cost is not None
+    priced = settled and row.cost is not None and not row.unpriced
     timed = row.outcome == "ok" and row.latency_ms is not None
     cost, score, tokens = row.cost or 0, row.score or 0, row.input_tokens or 0
     priced_cost, latency = cost if priced else 0, (row.latency_ms or 0) if timed else 0

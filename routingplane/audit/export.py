@@ -22,11 +22,14 @@ _AMOUNTS = {
     "cost_correction": "cost_correction_usd",
     "credits_correction": "credits_correction",
 }
-_PLAIN = [name for name in COLUMNS if name not in ("record", "revision")]
-HEADER = [*(_AMOUNTS.get(name, name) for name in _PLAIN), "why", "session_id", "task", "metadata"]
+# New columns go last, since programs read these files.
+_LAST = ("key_id", "protocol", "warmth", "estimated", "unpriced")
+_PLAIN = [name for name in COLUMNS if name not in ("record", "revision", *_LAST)]
+HEADER = [*(_AMOUNTS.get(name, name) for name in _PLAIN), "why", "session_id", "task", "metadata", *_LAST, "key_name"]
 _AMOUNT_PLACES = [_PLAIN.index(name) for name in _AMOUNTS]
 _TIME_PLACES = [_PLAIN.index(name) for name in ("created_at", "period_at")]
 _OUTSIDE = _PLAIN.index("outside")
+_METADATA = HEADER.index("metadata")
 _LINES_AT_ONCE = 100
 _encoder = msgspec.json.Encoder()
 
@@ -38,7 +41,8 @@ def _values(row: Row, amount: type) -> list[Any]:
             values[place] = amount(spell(values[place]))
     record = decode(row.record)
     request = record.request
-    return [*values, record.why or record.decision.why, request.session_id, request.task, request.metadata or {}]
+    values += [record.why or record.decision.why, request.session_id, request.task, request.metadata or {}]
+    return [*values, *(getattr(row, name) for name in _LAST), record.facts.key.name if record.facts.key else ""]
 
 
 def csv_rows(sources: list[QuerySet[Result]]) -> Iterator[list[Any]]:
@@ -47,7 +51,7 @@ def csv_rows(sources: list[QuerySet[Result]]) -> Iterator[list[Any]]:
         for place in _TIME_PLACES:
             # With no zone after it, a spreadsheet takes this for a time.
             values[place] = values[place].replace(tzinfo=None).isoformat(" ", "milliseconds")
-        values[-1] = _encoder.encode(values[-1]).decode() if values[-1] else ""
+        values[_METADATA] = _encoder.encode(values[_METADATA]).decode() if values[_METADATA] else ""
         yield values
 
 

@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from billing import balances, projects
 from billing.models import Balance, Entry, Ticket
 from billing.projects import Limit
+from billing.spend import rollup as spend
 from routingplane.audit import rollups, stream
 from routingplane.audit.models import Refused
 from routingplane.audit.record import decode
@@ -79,6 +80,7 @@ def _stored(now: datetime) -> Iterator[Gauge]:
     published = Version.objects.aggregate(last=Max("number"))["last"]
     yield _gauge("policy_published_version", "The newest version.", published)
     yield _gauge("rollup_lag_seconds", "How far the dashboard is behind the results table.", rollups.lag(now))
+    yield _gauge("spend_backlog", "Ledger entries that the sums of spend lack.", spend.backlog())
     yield _gauge("audit_refused_records", "Records that the results table would not take.", Refused.objects.count())
     paused = Ticket.objects.filter(status="paused").values_list("project").annotate(Count("id"))
     yield _labelled("paused_decisions", "Waiting for room in a budget.", ["project"], {(p,): n for p, n in paused})

@@ -1,6 +1,7 @@
 """Finds results by filter and search, newest first, with no offsets and no counts."""
 
 import heapq
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby, islice
@@ -12,11 +13,13 @@ from django.db.models import Q, QuerySet
 from routingplane.audit.models import Result
 from routingplane.audit.record import STATUSES, encode
 from routingplane.audit.rows import WITHOUT_RECORD, Row
+from routingplane.audit.warmth import WARMTHS
 from routingplane.core import database
 from rules.engine.vocabulary import CATEGORIES, MAX_COUNT, MAX_ID, SCENES, TIERS
 
 STRATEGIES = {
     "rule_based": "Rule",
+    "virtual_target": "Virtual model's target",
     "tier_label": "Tier",
     "cheapest_fit": "Cheapest fit",
     "direct": "Asked by name",
@@ -27,24 +30,26 @@ STRATEGIES = {
     "fallback_built_in_priority": "Fallback: priority list",
     "fallback_first_available": "Fallback: first available",
 }
-_PRICED = Q(status="settled", cost__isnull=False) & ~Q(scene__in=CATEGORIES)
+PROTOCOLS = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages", "embeddings": "Embeddings"}
+_PRICED = Q(status="settled", cost__isnull=False, unpriced=False) & ~Q(scene__in=CATEGORIES)
 # Each is what one of the dashboard's figures counts.
 KINDS = {
-    "auto": ("Routed by Auto", Q(routed=True)),
+    "auto": ("Routed by Auto or a virtual model", Q(routed=True)),
     "fallback": ("Served by a fallback", Q(strategy__in=[name for name in STRATEGIES if name.startswith("fallback")])),
     "no_fit": ("With no model that fits", Q(strategy="")),
     "trial": ("In trial", Q(in_trial=True)),
     "trial_start": ("First of a trial", Q(in_trial=True, trial_number=1)),
     "stopped": ("Paused or rejected", Q(status__in=["paused", "rejected"])),
     "failed": ("With a failed try", Q(status="settled") & (~Q(outcome="ok") | Q(failed_attempts__gt=0))),
+    "estimated": ("Booked at an estimate", Q(estimated=True)),
     "scored": ("Scored", Q(score__isnull=False)),
     "escalated": ("Escalated", ~Q(escalated_to="")),
     "priced": ("Priced language calls", _PRICED),
     "priced_no_agent": ("Priced language calls with no agent", _PRICED & Q(agent="")),
 }
-_SPARSE = ("user_id", "agent", "rule", "code")
+_SPARSE = ("user_id", "agent", "rule", "code", "key_id")
 _INDEXED = (*_SPARSE, "project", "scene", "strategy", "item", "status", "policy_version")
-_UNINDEXED = ("tier", "chosen", "budget")
+_UNINDEXED = ("tier", "chosen", "budget", "requested", "protocol", "warmth")
 _BATCH = 2000
 
 Cursor = tuple[datetime, str]
@@ -78,6 +83,11 @@ class Filters(forms.Form):
     until = Instant(required=False, label="Before (UTC)")
     project = _text()
     user_id = _text("User")
+    key = _text("Key id")
+    requested = _text("Asked for")
+    protocol = _choice(PROTOCOLS, "Gateway protocol")
+    warmth = _choice(WARMTHS, "Session")
+    metadata = forms.RegexField(r"(?s)\A[^=]+=.", required=False, strip=False, label="Metadata (name=value)")
     scene = _choice({name: name for name in SCENES})
     agent = _text()
     strategy = _choice(STRATEGIES)
@@ -101,6 +111,8 @@ class Filters(forms.Form):
     def sources(self) -> list[QuerySet[Result]]:
         """Together they hold the matches, oldest first. Each can use an index, which their union could not."""
         wanted = {name: value for name, value in self.cleaned_data.items() if value not in (None, "")}
+        if "key" in wanted:
+            wanted["key_id"] = wanted.pop("key")
         rows = Result.objects.order_by("period_at", "id")
         indexed = {name: wanted[name] for name in _INDEXED if name in wanted}
         rows = rows.filter(**{name: wanted[name] for name in _UNINDEXED if name in wanted})
@@ -110,6 +122,8 @@ class Filters(forms.Form):
             rows = rows.filter(KINDS[wanted["only"]][1])
         if "outside" in wanted:
             rows = rows.filter(outside__contains=encode(wanted["outside"]).decode())
+        if "metadata" in wanted:
+            rows = _with_metadata(rows, *wanted["metadata"].split("=", 1))
         if "other_than" in wanted:
             rows = rows.exclude(item__in=["", *map(str.strip, wanted["other_than"].split(","))])
         text = wanted.get("q")
@@ -121,6 +135,12 @@ class Filters(forms.Form):
         actions = rows.filter(action_result_id=text).exclude(action_result_id="")
         users = _along_index(rows, "user_id", text)
         return [rows.filter(id=text), users, actions.exclude(status="rejected"), actions.filter(status="rejected")]
+
+
+def _with_metadata(rows: QuerySet[Result], name: str, value: str) -> QuerySet[Result]:
+    """A record is compact JSON, in which a quote inside a text is escaped. So the pattern cannot match within one."""
+    text, pair = r'"([^"\\]|\\.)*"', re.escape(encode({name: value}).decode()[1:-1])
+    return rows.filter(record__regex=f'"metadata":[{{]({text}:{text},)*{pair}')
 
 
 def _not_blank(rows: QuerySet[Result], *columns: str) -> QuerySet[Result]:

@@ -6,6 +6,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from routingplane.audit.record import Record, Settlement
+from routingplane.audit.warmth import warmth
 from rules.engine.money import spell_known
 
 log = logging.getLogger("routingplane.decisions")
@@ -31,8 +32,20 @@ _calling = Histogram(
     buckets=(0.25, 0.5, 1, 2, 5, 10, 30, 60, 120, 300),
     registry=registry,
 )
+_requests = Counter(
+    "routingplane_requests",
+    "Decisions by the door that they came through, what they asked for, and their session's warmth.",
+    ["protocol", "requested", "warmth"],
+    registry=registry,
+)
+_tokens = Counter("routingplane_tokens", "Tokens of settled tries.", ["model", "kind"], registry=registry)
+_estimated = Counter(
+    "routingplane_estimated_calls", "Calls whose token counts the provider never gave.", ["model"], registry=registry
+)
 # Finding a series by its labels costs more than counting in it.
 _decisions_of, _calls_of, _calling_of = cache(_decisions.labels), cache(_calls.labels), cache(_calling.labels)
+
+_requests_of, _tokens_of = cache(_requests.labels), cache(_tokens.labels)
 
 
 def decided(record: Record, seconds: float | None = None) -> None:
@@ -45,11 +58,14 @@ def decided(record: Record, seconds: float | None = None) -> None:
         record.code or decision.code or "",
     )
     _decisions_of(*labels).inc()
+    protocol = record.facts.gateway.protocol if record.facts.gateway else ""
+    _requests_of(protocol, decision.requested.item if decision.requested else "", warmth(record)).inc()
     if seconds is not None:
         _deciding.observe(seconds)
     if log.isEnabledFor(logging.INFO):
         facts = dict(zip(("scene", "status", "strategy", "model", "code"), labels, strict=True))
         facts |= {"project": record.project, "rule": decision.rule.id if decision.rule else ""}
+        facts["key_id"] = record.facts.key.id if record.facts.key else ""
         log.info("Decided", extra={"decision": record.id, "policy_version": record.policy_version, **facts})
 
 
@@ -57,6 +73,11 @@ def settled(record: Record, settlement: Settlement) -> None:
     call = settlement.call
     for each in (*settlement.attempts, call):
         _calls_of(each.item, each.outcome).inc()
+        for kind in ("input", "output", "cache_read", "cache_write") if each.tokens else ():
+            if count := getattr(each.tokens, kind):
+                _tokens_of(each.item, kind).inc(count)
+    if settlement.estimated:
+        _estimated.labels(call.item).inc()
     if call.outcome == "ok" and call.latency_ms is not None:
         _calling_of(call.item).observe(call.latency_ms / 1000)
     if log.isEnabledFor(logging.INFO):

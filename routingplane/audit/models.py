@@ -57,6 +57,11 @@ class Result(models.Model):
     failed_attempts = models.PositiveSmallIntegerField(default=0)
     outcome = models.CharField(max_length=20, blank=True)
     latency_ms = models.PositiveIntegerField(null=True)
+    key_id = models.CharField(max_length=MAX_ID, blank=True, db_default="")
+    protocol = models.CharField(max_length=20, blank=True, db_default="", help_text="The caller's, at the gateway.")
+    warmth = models.CharField(max_length=10, blank=True, db_default="", help_text="Of its session. See `warmth.py`.")
+    estimated = models.BooleanField(db_default=False, help_text="Its cost is from an estimate of its tokens.")
+    unpriced = models.BooleanField(db_default=False, help_text="The model that served has no price.")
     record = models.TextField()
     # These are not in the record, and a new revision leaves them alone.
     score = models.FloatField(null=True)
@@ -76,7 +81,7 @@ class Result(models.Model):
         indexes = (
             models.Index(fields=["period_at"], name="result_by_time"),
             *(_by_time(column) for column in ("project", "scene", "strategy", "item", "status", "policy_version")),
-            *(_by_time(column, sparse=True) for column in ("user_id", "agent", "rule", "code")),
+            *(_by_time(column, sparse=True) for column in ("user_id", "agent", "rule", "code", "key_id")),
             # The constraint's index finds every other action.
             models.Index(
                 fields=["action_result_id"],

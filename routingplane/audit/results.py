@@ -12,12 +12,12 @@ from msgspec.structs import astuple, replace
 
 from billing.models import Entry, Ticket
 from routingplane.audit.aggregate import HOUR, Cell, Sums, note, tally
-from routingplane.audit.bulk import Insert
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode
 from routingplane.audit.rows import COLUMNS, WITHOUT_RECORD, Row, row
+from routingplane.core.bulk import Insert
 from rules import snapshot
-from rules.engine.vocabulary import AUTO
+from rules.engine.vocabulary import SYSTEM_PROVIDER
 from trials import counter
 
 _insert = Insert(Result, COLUMNS, "DO NOTHING")
@@ -77,6 +77,8 @@ def correct(entries: Iterable[Entry]) -> None:
     for entry in entries:
         if entry.decision_id in after:
             after[entry.decision_id].correct(entry.cost, entry.credits)
+            if (entry.detail or {}).get("was_unpriced"):
+                after[entry.decision_id].unpriced = False
         else:
             _correct_pruned(entry)
     _replace([astuple(each) for each in after.values()])
@@ -85,14 +87,15 @@ def correct(entries: Iterable[Entry]) -> None:
 
 def _correct_pruned(entry: Entry) -> None:
     """The ledger knows the project and the model, but no longer the scene, agent or rule."""
-    model = snapshot.live.get().items.get(entry.item)
+    items = snapshot.live.get().items
+    model, billed = items.get(entry.item), items.get(entry.requested or entry.billed_as)
     cell = Cell(
         int(entry.period_at.timestamp() // HOUR),
         entry.project,
         status="settled",
         item=entry.item,
         tier=model.tier if model else "",
-        routed=entry.billed_as == AUTO,
+        routed=bool(billed and billed.item.provider == SYSTEM_PROVIDER),
         size=0 if model and model.category == "llm" else None,
     )
     note({cell: Sums(cost=entry.cost or 0, priced_cost=entry.cost or 0, credits=entry.credits or 0)})

@@ -11,10 +11,10 @@ from django.db.models import Max, Min
 
 from routingplane.audit import retention
 from routingplane.audit.aggregate import HOUR, NOTHING, Cell, Sums, decode, tally
-from routingplane.audit.bulk import Insert
 from routingplane.audit.models import Change, Result, Rollup
 from routingplane.audit.rows import WITHOUT_RECORD, Row
 from routingplane.core import database
+from routingplane.core.bulk import Insert
 
 # Each view is grouped by time, project and scene as well. Several narrow views stay small where one wide one would not.
 VIEWS = {

@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from routingplane.audit.record import Record, encode
+from routingplane.audit.warmth import warmth
 
 _MAX_AMOUNT = 2**63 - 1
 
@@ -52,6 +53,11 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     escalated_to: str = ""
     cost_correction: int | None = None
     credits_correction: int | None = None
+    key_id: str = ""
+    protocol: str = ""
+    warmth: str = ""
+    estimated: bool = False
+    unpriced: bool = False
     record: str = ""
 
     def correct(self, cost: int | None, credits: int | None) -> None:
@@ -64,6 +70,10 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     def inherit(self, earlier: "Row") -> None:
         """Take over what is no part of the record."""
         self.score, self.escalated_to = earlier.score, earlier.escalated_to
+        # The previous release drops these facts when it moves a record.
+        self.key_id, self.protocol = self.key_id or earlier.key_id, self.protocol or earlier.protocol
+        if earlier.status == "settled":
+            self.unpriced = earlier.unpriced
         self.correct(earlier.cost_correction, earlier.credits_correction)
 
 
@@ -101,10 +111,15 @@ def row(record: Record) -> Row:
         record.facts.escalation.parent if record.facts.escalation else "",
         decision.estimate and min(decision.estimate, _MAX_AMOUNT),
         record.booked,
+        key_id=record.facts.key.id if record.facts.key else "",
+        protocol=record.facts.gateway.protocol if record.facts.gateway else "",
+        warmth=warmth(record),
+        estimated=record.charged is not None,
         record=encode(record).decode(),
     )
     if settlement := record.settlement:
         made.credits, made.failed_attempts = settlement.credits, len(settlement.attempts)
+        made.estimated, made.unpriced = settlement.estimated, settlement.cost is None
         made.outcome, made.latency_ms = settlement.call.outcome, settlement.call.latency_ms
         if tokens := settlement.call.tokens:
             made.input_tokens, made.output_tokens = tokens.input, tokens.output

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from billing.spend.measures import Totals
 from routingplane.workbench.costs import dollars
 from rules.engine.money import NANO
 
@@ -84,6 +85,14 @@ def usd(nanos: float) -> str:
 
 def credits(nanos: int) -> str:
     return f"{nanos / NANO:,.2f}"
+
+
+def cost_note(sums: Totals) -> str:
+    """What a cost leaves out, and what it has besides the providers' charges."""
+    notes = [f"without {sums.unpriced_calls:,} unpriced"] if sums.unpriced_calls else []
+    if sums.expired_cost:
+        notes.append(f"{usd(sums.expired_cost)} estimated at expiry")
+    return "; ".join(notes)
 
 
 def share(part: float, whole: float) -> str:

@@ -9,11 +9,14 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
+from billing.spend.query import Groups, Selection, totals_in_snapshot
 from routingplane.audit.aggregate import Sums
 from routingplane.audit.figures import Scope, sums_by
 from routingplane.audit.rollups import DAY, HOURLY
 from routingplane.workbench.dashboard.blocks import Series
+from rules.catalog.models import Item
 from rules.engine.policy import Policy
+from rules.engine.vocabulary import AUTO, SYSTEM_PROVIDER
 from rules.models import Version
 
 HOURLY_UP_TO = timedelta(days=3)
@@ -28,8 +31,8 @@ def _stamp(moment: datetime) -> str:
 
 
 class Frame:
-    def __init__(self, scope: Scope, policy: Policy, baseline: str = "") -> None:
-        self.scope, self.policy, self.baseline = scope, policy, baseline
+    def __init__(self, scope: Scope, policy: Policy, baseline: str = "", by: str = "") -> None:
+        self.scope, self.policy, self.baseline, self.by = scope, policy, baseline, by
         self.hourly = scope.until - scope.since <= HOURLY_UP_TO
         self.step = timedelta(hours=1) if self.hourly else DAY
         self.moments = [scope.since + self.step * n for n in range((scope.until - scope.since) // self.step)]
@@ -49,8 +52,20 @@ class Frame:
         name = HOURLY[view] if self.hourly else view
         return sums_by(name, self.scope, "starts", *columns, only=("requests", "cost", "credits", "trial_starts"))
 
+    def ledger(self, *columns: str) -> Groups:
+        """The ledger knows no scenes, so this is for all of them."""
+        return totals_in_snapshot(Selection(self.scope.since, self.scope.until, self.scope.project), *columns)
+
+    def ledger_over_time(self, *columns: str) -> Groups:
+        return self.ledger("hour" if self.hourly else "day", *columns)
+
+    @cached_property
+    def virtual_models(self) -> set[str]:
+        """Auto and the retired ones too."""
+        return {AUTO, *Item.objects.filter(provider=SYSTEM_PROVIDER).values_list("id", flat=True)}
+
     def values(
-        self, found: dict[Any, Sums], measure: Callable[[Sums], float], group: Callable[[Any], Hashable]
+        self, found: dict[Any, Any], measure: Callable[[Any], float], group: Callable[[Any], Hashable]
     ) -> dict[Any, list[float]]:
         """From `over_time`, a value at each moment for each group of its keys."""
         lines: dict[Any, list[float]] = {}
@@ -60,10 +75,10 @@ class Frame:
         return lines
 
     def by_model(
-        self, found: dict[Any, Sums], measure: Callable[[Sums], float], among: dict[Any, Sums] | None = None
+        self, found: dict[Any, Any], measure: Callable[[Any], float], among: dict[Any, Sums] | None = None
     ) -> list[Series]:
         """Each model has one colour in every chart. Those that are neither busy nor dear `among` all share one."""
-        named = self._leading(among or found)
+        named = self._leading(found if among is None else among)
         lines = self.values(found, measure, lambda key: key[1] if key[1] in named or not key[1] else None)
         series = [
             Series(self.model_name(item), lines[item], self.link(item=item), f"series-{number}")

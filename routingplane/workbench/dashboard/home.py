@@ -15,7 +15,7 @@ from routingplane.audit.figures import Scope, last_days
 from routingplane.audit.models import Result, Rollup
 from routingplane.audit.retention import midnight, pruned_before
 from routingplane.core import database
-from routingplane.workbench.dashboard import comparisons, margin, savings, traffic
+from routingplane.workbench.dashboard import caching, comparisons, margin, savings, spend, traffic
 from routingplane.workbench.dashboard.blocks import Block
 from routingplane.workbench.dashboard.frame import Frame
 from rules import snapshot
@@ -33,16 +33,32 @@ class Tab(NamedTuple):
     title: str
     blocks: Callable[[Frame], list[Block]]
     footnote: str = ""
+    # The form's fields besides the range and the project.
+    fields: tuple[str, ...] = ("scene",)
 
 
 TABS = {
     "traffic": Tab("Traffic", traffic.blocks, "Dashed lines mark policy changes. Click a bar or figure for its rows."),
+    "spend": Tab("Spend", spend.blocks, "From the ledger, like the statements and /v1/spend.", ("by",)),
+    "caching": Tab(
+        "Caching",
+        caching.blocks,
+        "The saving is net of what writing the caches cost. A switch is a call that another model served while its "
+        "session was warm. The loss is what it paid to send those tokens again.",
+        (),
+    ),
     "savings": Tab(
         "Savings",
         savings.blocks,
         "Settled calls to language models that have a price. Latency is as reported, else as listed for the model.",
+        ("scene", "baseline"),
     ),
-    "margin": Tab("Auto's margin", margin.blocks, "Credits are valued at the live policy's rate."),
+    "margin": Tab(
+        "Margin",
+        margin.blocks,
+        "Calls to Auto and to virtual models. Credits are valued at the rate that held when each call was decided.",
+        (),
+    ),
     "splits": Tab(
         "Splits",
         comparisons.splits,
@@ -58,13 +74,17 @@ class Range(forms.Form):
     project = forms.ChoiceField(required=False)
     scene = forms.ChoiceField(required=False, choices=[("", "All scenes"), *((name, name) for name in SCENES)])
 
-    def __init__(self, given: dict[str, str], policy: Policy, *, with_baseline: bool) -> None:
+    def __init__(self, given: dict[str, str], policy: Policy, fields: tuple[str, ...]) -> None:
         usual = last_days(USUAL_DAYS, timezone.now())
         dates = {"since": usual.since.date(), "until": usual.until.date() - timedelta(1)}
         super().__init__(dates | {name: value for name, value in given.items() if value}, label_suffix="")
         projects = [(each.id, str(each)) for each in Project.objects.only("name")]
         self.fields["project"] = forms.ChoiceField(required=False, choices=[("", "All projects"), *projects])
-        if with_baseline and (models := [(each.id, each.item.name) for each in savings.baselines(policy)]):
+        if "scene" not in fields:
+            del self.fields["scene"]
+        if "by" in fields:
+            self.fields["by"] = forms.ChoiceField(required=False, choices=spend.choices(given.get("by", "")))
+        if "baseline" in fields and (models := [(each.id, each.item.name) for each in savings.baselines(policy)]):
             self.fields["baseline"] = forms.ChoiceField(required=False, choices=models, label="Against")
 
     def clean(self) -> None:
@@ -77,7 +97,7 @@ class Range(forms.Form):
     def scope(self) -> Scope:
         given = self.cleaned_data
         return Scope(
-            midnight(given["since"]), midnight(given["until"]) + timedelta(1), given["project"], given["scene"]
+            midnight(given["since"]), midnight(given["until"]) + timedelta(1), given["project"], given.get("scene", "")
         )
 
 
@@ -90,7 +110,7 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     if not (Rollup.objects.exists() or Result.objects.exists()):
         return context | {"steps": _first_steps(request, policy)}
     name = request.GET["tab"] if request.GET.get("tab") in TABS else "traffic"
-    form = Range(request.GET.dict(), policy, with_baseline=name == "savings")
+    form = Range(request.GET.dict(), policy, TABS[name].fields)
     spans = {label: last_days(days, now) for days, label in PRESETS.items()}
     context |= {
         "form": form,
@@ -101,7 +121,7 @@ def fill(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     }
     if not form.is_valid():
         return context
-    frame = Frame(form.scope(), policy, form.cleaned_data.get("baseline", ""))
+    frame = Frame(form.scope(), policy, form.cleaned_data.get("baseline", ""), form.cleaned_data.get("by", ""))
     # One moment for all, so that the totals of one page agree while traffic goes on.
     with database.snapshot():
         blocks = TABS[name].blocks(frame)

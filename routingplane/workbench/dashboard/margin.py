@@ -1,7 +1,8 @@
-"""Auto bills a fixed rate whichever model serves: where that earns, and where it loses."""
+"""Auto and virtual models can bill one rate whichever model serves: where that earns, and where it loses."""
 
-from routingplane.audit.aggregate import Sums
-from routingplane.audit.figures import total
+from collections import defaultdict
+
+from billing.spend.measures import Totals, total
 from routingplane.workbench.dashboard.blocks import (
     Block,
     Chart,
@@ -9,7 +10,7 @@ from routingplane.workbench.dashboard.blocks import (
     Headline,
     Series,
     Table,
-    counted,
+    cost_note,
     credits,
     gain,
     share,
@@ -18,62 +19,82 @@ from routingplane.workbench.dashboard.blocks import (
 from routingplane.workbench.dashboard.frame import Frame
 from rules.engine.money import NANO
 
-_COLUMNS = ["Requests", "Credits", "Worth", "Cost", "Margin", "Of what was billed"]
+_COLUMNS = ["Calls", "Credits", "Worth", "Cost", "Margin", "Of what was billed"]
+
+
+def _compared(sums: Totals) -> int:
+    """What was billed for calls whose cost is known. The others are no profit: their margin is unknown."""
+    return sums.worth - sums.unpriced_worth
+
+
+def _margin(sums: Totals) -> int:
+    return _compared(sums) - sums.cost
 
 
 def blocks(frame: Frame) -> list[Block]:
-    per_credit = frame.policy.document.billing.usd_per_credit
-    rate = float(per_credit)
-    models = {item: sums for (item, routed), sums in frame.sums("model", "item", "routed").items() if routed and item}
-    everything = frame.over_time("model", "item", "routed")
-    timeline = {key: sums for key, sums in everything.items() if key[2] and key[1]}
+    virtual = frame.virtual_models
+    timeline = {key: sums for key, sums in frame.ledger_over_time("item", "requested").items() if key[2] in virtual}
+    models, asked = _added_up(timeline, 1), _added_up(timeline, 2)
     whole, link = total(models.values()), frame.link(only="auto")
-
-    def margin(sums: Sums) -> float:
-        return sums.credits * rate - sums.cost
-
-    def row(label: str, sums: Sums, link: str) -> list[Figure]:
-        unpriced, tone = sums.settled - sums.priced, gain(margin(sums))
-        return [
-            Figure(label),
-            counted(sums.requests, link),
-            Figure(credits(sums.credits), link),
-            Figure(usd(sums.credits * rate), link),
-            Figure(usd(sums.cost), link, f"without {unpriced:,} unpriced" if unpriced else ""),
-            Figure(usd(margin(sums)), link, tone=tone),
-            Figure(share(margin(sums), sums.credits * rate), link, tone=tone),
-        ]
-
-    losing = [item for item, sums in models.items() if margin(sums) < 0]
-    loss = sum(margin(models[item]) for item in losing)
-    headline = {
-        "Billed for Auto": Figure(
-            usd(whole.credits * rate), link, f"{credits(whole.credits)} credits at ${per_credit}"
-        ),
-        "Providers' cost": Figure(usd(whole.cost), link, f"{whole.requests:,} requests"),
-        "Margin": Figure(
-            usd(margin(whole)), link, f"{share(margin(whole), whole.credits * rate)} of the bill", gain(margin(whole))
-        ),
-        "Models that lose money": Figure(f"{len(losing)} of {len(models)}", link, f"{usd(loss)} together", gain(loss)),
-    }
     sides = [
         Series(label, values, link, color)
         for label, measure, color in (
-            ("Billed", lambda sums: sums.credits * rate / NANO, "series-1"),
+            ("Billed", lambda sums: sums.worth / NANO, "series-1"),
             ("Cost", lambda sums: sums.cost / NANO, "series-2"),
         )
         for values in frame.values(timeline, measure, lambda key: "").values()
     ]
-    by_model = frame.by_model(timeline, lambda sums: margin(sums) / NANO, among=everything)
+    by_model = frame.by_model(timeline, lambda sums: _margin(sums) / NANO, among=frame.over_time("model", "item"))
     for series in by_model:
         series.link += "&only=auto"
-    rows = [
-        row(frame.model_name(item), sums, frame.link(only="auto", item=item))
-        for item, sums in sorted(models.items(), key=lambda pair: margin(pair[1]))
-    ]
+
+    def table(noun: str, column: str, groups: dict[str, Totals]) -> Table:
+        rows = [
+            _row(frame.model_name(item), sums, frame.link(only="auto", **{column: item}))
+            for item, sums in sorted(groups.items(), key=lambda pair: _margin(pair[1]))
+        ]
+        title = f"By {noun.lower()}, the worst first"
+        return Table(title, [noun, *_COLUMNS], rows, wide=True, total=_row("Total", whole, link))
+
     return [
-        Headline(headline),
-        Chart("Billed against cost", "usd", sides, "What Auto's credits are worth, beside the cost.", stacked=False),
-        Chart("Margin by model", "usd", by_model, "Below zero, the fixed rate loses money."),
-        Table("By model, the worst first", ["Model", *_COLUMNS], rows, wide=True, total=row("Total", whole, link)),
+        _headline(whole, models, link),
+        Chart("Billed against cost", "usd", sides, "What the credits are worth, beside the cost.", stacked=False),
+        Chart("Margin by model", "usd", by_model, "Below zero, the rate loses money."),
+        table("Virtual model", "requested", asked),
+        table("Model", "item", models),
+    ]
+
+
+def _added_up(timeline: dict[tuple, Totals], place: int) -> dict[str, Totals]:
+    parts = defaultdict(list)
+    for key, sums in timeline.items():
+        parts[key[place]].append(sums)
+    return {value: total(each) for value, each in parts.items()}
+
+
+def _headline(whole: Totals, models: dict[str, Totals], link: str) -> Headline:
+    losses, margin = [loss for loss in map(_margin, models.values()) if loss < 0], _margin(whole)
+    return Headline(
+        {
+            "Billed": Figure(usd(whole.worth), link, f"{credits(whole.credits)} credits"),
+            "Providers' cost": Figure(usd(whole.cost), link, cost_note(whole) or f"{whole.calls:,} calls"),
+            "Margin": Figure(usd(margin), link, f"{share(margin, _compared(whole))} of the bill", gain(margin)),
+            "Models that lose money": Figure(
+                f"{len(losses)} of {len(models)}", link, f"{usd(sum(losses))} together", gain(sum(losses))
+            ),
+        }
+    )
+
+
+def _row(label: str, sums: Totals, link: str) -> list[Figure]:
+    margin, known = _margin(sums), bool(sums.cost or sums.calls > sums.unpriced_calls)
+    left_out = f"without {usd(sums.unpriced_worth)} billed" if sums.unpriced_worth else ""
+    return [
+        Figure(label),
+        Figure(f"{sums.calls:,}"),
+        Figure(credits(sums.credits), link),
+        Figure(usd(sums.worth), link),
+        Figure(usd(sums.cost), link, cost_note(sums)),
+        Figure(usd(margin), link, left_out, gain(margin)) if known else Figure("unknown"),
+        Figure(share(margin, _compared(sums)), link, tone=gain(margin)),
     ]

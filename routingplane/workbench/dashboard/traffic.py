@@ -5,7 +5,8 @@ from typing import Any
 
 from django.urls import reverse
 
-from routingplane.audit.aggregate import Sums
+from billing.spend import measures
+from routingplane.audit.aggregate import NOTHING, Sums
 from routingplane.audit.figures import rule_hits, total
 from routingplane.audit.listing import STRATEGIES
 from routingplane.workbench.dashboard.blocks import (
@@ -15,6 +16,7 @@ from routingplane.workbench.dashboard.blocks import (
     Headline,
     Series,
     Table,
+    cost_note,
     counted,
     credits,
     duration,
@@ -32,6 +34,8 @@ _REASONS = {
     "model_does_not_fit": "The model asked for does not fit",
     "no_model_fits": "No model fits",
     "unpriced_model": "A model with no price, under a budget",
+    "at_capacity": "Every model that fits is at its limits",
+    "model_not_allowed": "The key may not use the model",
 }
 _STOPS = {
     "paused": "Paused",
@@ -43,21 +47,38 @@ _STOPS = {
 
 def blocks(frame: Frame) -> list[Block]:
     models, timeline = frame.sums("model", "item"), frame.over_time("model", "item")
+    note = ""
+    if not frame.scope.scene:
+        booked = frame.ledger("item")
+        models = _as_booked(models, {item: sums for (item,), sums in booked.items()})
+        timeline = _as_booked(timeline, frame.ledger_over_time("item"))
+        note = cost_note(measures.total(booked.values()))
     states = frame.sums("strategy", "strategy", "status", "code", "budget")
     everything = total(models.values())
     return [
-        _headline(frame, everything, states),
+        _headline(frame, everything, states, note),
         Chart("Requests by model", "count", frame.by_model(timeline, lambda sums: sums.requests)),
         Chart("Cost by model", "usd", frame.by_model(timeline, lambda sums: sums.cost / NANO)),
         _strategies(frame),
         _trials(frame, timeline, everything),
         _models(frame, models, everything),
+        *([] if frame.scope.scene else [_virtual_models(frame, everything)]),
         _rules(frame, everything),
         _stopped(frame, states, everything),
     ]
 
 
-def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums]) -> Headline:
+def _as_booked(audited: dict[Any, Sums], booked: dict[Any, measures.Totals]) -> dict[Any, Sums]:
+    """Takes money and tokens from the ledger. It counts a failed try under its own model, as statements do."""
+    merged = {}
+    for key in (*audited, *booked):
+        spent = booked.get(key, measures.NOTHING)
+        figures = {name: getattr(spent, name) for name in ("cost", "credits", "input_tokens", "output_tokens")}
+        merged[key] = audited.get(key, NOTHING)._replace(**figures)
+    return merged
+
+
+def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums], note: str) -> Headline:
     fallen = sum(each.requests for (strategy, *_), each in states.items() if strategy.startswith("fallback"))
     paused, rejected = (
         sum(each.requests for key, each in states.items() if key[1] == status) for status in ("paused", "rejected")
@@ -65,7 +86,7 @@ def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums]) -> Headline:
     return Headline(
         {
             "Requests": counted(sums.requests, frame.link(), f"{sums.settled:,} settled"),
-            "Cost": Figure(usd(sums.cost), frame.link(), _unpriced(sums) or "paid to providers"),
+            "Cost": Figure(usd(sums.cost), frame.link(), note or _unpriced(sums) or "as booked"),
             "Credits billed": Figure(credits(sums.credits), frame.link(status="settled"), "to end users"),
             "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "of all requests"),
             "Stopped": counted(
@@ -128,6 +149,29 @@ def _models(frame: Frame, models: dict[str, Sums], everything: Sums) -> Table:
     return Table("Models", columns, rows, wide=True, total=footer)
 
 
+def _virtual_models(frame: Frame, everything: Sums) -> Table:
+    served: dict[str, dict[str, measures.Totals]] = {}
+    for (requested, item), sums in frame.ledger("requested", "item").items():
+        if requested in frame.virtual_models:
+            served.setdefault(requested, {})[item] = sums
+    added = {requested: measures.total(items.values()) for requested, items in served.items()}
+    rows = []
+    for requested, sums in sorted(added.items(), key=lambda pair: -pair[1].cost):
+        link, calls = frame.link(requested=requested), Counter({i: s.calls for i, s in served[requested].items()})
+        busiest = ", ".join(f"{frame.model_name(i)} {n / sums.calls:.0%}" for i, n in calls.most_common(3) if n)
+        rows.append(
+            [
+                Figure(frame.model_name(requested), link, busiest),
+                counted(sums.calls, frame.link(requested=requested, status="settled")),
+                Figure(credits(sums.credits), link),
+                Figure(usd(sums.cost), link, cost_note(sums)),
+                portion(max(0, sums.cost), everything.cost, link),
+            ]
+        )
+    columns = ["Virtual model, and what served it most", "Calls", "Credits", "Cost", "Share of cost"]
+    return Table("Virtual models", columns, rows, wide=True)
+
+
 def _rules(frame: Frame, everything: Sums) -> Table:
     rules = frame.policy.document.rules
     scenes = (None, frame.scope.scene)
@@ -144,6 +188,12 @@ def _rules(frame: Frame, everything: Sums) -> Table:
     return Table("Hits for each rule", ["Rule", "Hits", "Share of requests"], rows, empty="The policy has no rules.")
 
 
+def _reason(code: str, budget: str) -> str:
+    if budget == "wallet":
+        return "The user's wallet had too few credits"
+    return f'Budget "{budget}" had no room' if budget else _REASONS.get(code, code)
+
+
 def _stopped(frame: Frame, states: dict[Any, Sums], everything: Sums) -> Table:
     reasons: Counter[tuple[str, str, str]] = Counter()
     for (_, status, code, budget), sums in states.items():
@@ -151,7 +201,7 @@ def _stopped(frame: Frame, states: dict[Any, Sums], everything: Sums) -> Table:
             reasons[status, code, budget] += sums.requests
     rows = [
         [
-            Figure(f'Budget "{budget}" had no room' if budget else _REASONS.get(code, code), note=code),
+            Figure(_reason(code, budget), note=code),
             Figure(_STOPS[status], tone="bad" if status == "rejected" else "warn"),
             counted(number, frame.link(status=status, code=code, budget=budget)),
         ]

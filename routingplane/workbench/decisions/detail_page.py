@@ -1,5 +1,6 @@
 """The page that explains one decision."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -7,9 +8,12 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
 from billing.models import Entry
+from routingplane.access.models import number_of
 from routingplane.audit import store
+from routingplane.audit.listing import PROTOCOLS
 from routingplane.audit.models import ERASED, Result
 from routingplane.audit.record import Record
+from routingplane.audit.warmth import WARMTHS, warmth
 from routingplane.core.errors import NotFound, Unavailable
 from routingplane.core.pages import render_page
 from routingplane.workbench.decision_path import path_of
@@ -19,6 +23,8 @@ from rules.engine.document import to_plain
 from rules.engine.money import spell_known
 from rules.engine.policy import Policy
 from rules.review.describe import rule_in_words
+
+_NOT_RATES = ("above", "tokens")
 
 
 def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
@@ -33,7 +39,7 @@ def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
     entries = Entry.objects.filter(decision_id=record.id).order_by("id")
     return render_page(
         request,
-        "workbench/decisions/story.html",
+        "workbench/decisions/detail.html",
         f"Decision {record.id}",
         record=record,
         row=row,
@@ -42,6 +48,8 @@ def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
         path=path_of(record, policy),
         version=policy.version,
         asked=_asked(record),
+        caller=_caller(record),
+        rates=_rates(entries),
         rule=_rule_then(record, policy),
         amounts=_amounts(record, row),
         calls=[*record.settlement.attempts, record.settlement.call] if record.settlement else [],
@@ -55,6 +63,34 @@ def _asked(record: Record) -> list[tuple[str, str]]:
         (name, value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode())
         for name, value in given.items()
     ]
+
+
+def _caller(record: Record) -> dict[str, Any]:
+    key, gateway, session = record.facts.key, record.facts.gateway, record.facts.session
+    return {
+        "key": key,
+        "key_number": key and number_of(key.id),
+        "door": f"The gateway: {PROTOCOLS.get(gateway.protocol, gateway.protocol)}" if gateway else "",
+        "warmth": WARMTHS.get(warmth(record)),
+        "warm_item": session and session.item,
+        "cached": session and session.item and session.cached.get(session.item),
+    }
+
+
+def _rates(entries: Iterable[Entry]) -> list[tuple[Entry, str, str, str]]:
+    """The rates that each ledger line was worked out at: its item, their unit, and the rates in words."""
+    return [
+        (each, item, unit, _in_words(each.detail[name]))
+        for each in entries
+        for name, item, unit in (("price", each.item, "USD"), ("credits", each.billed_as, "credits"))
+        if name in (each.detail or {})
+    ]
+
+
+def _in_words(rates: dict[str, Any]) -> str:
+    own = ", ".join(f"{name.replace('_', ' ')} {rate}" for name, rate in rates.items() if name not in _NOT_RATES)
+    bands = (f"above {band['tokens']:,} input tokens: {_in_words(band)}" for band in rates.get("above", ()))
+    return "; ".join((own, *bands))
 
 
 def _rule_then(record: Record, policy: Policy) -> dict[str, Any] | None:

@@ -24,6 +24,7 @@ from routingplane.core.errors import Refusal
 from routingplane.core.pages import render_page
 from routingplane.core.spreadsheet import csv_response
 from routingplane.workbench.costs import dollars
+from routingplane.workbench.keys import key_names
 from rules import snapshot
 from rules.engine.policy import Policy
 
@@ -92,18 +93,24 @@ def decisions(request: HttpRequest) -> HttpResponseBase:
 def _page(form: Filters, policy: Policy, before: Cursor | None, after: Cursor | None) -> dict[str, Any]:
     found = listing.page(form.sources(), PAGE + 1, after or before, newer=bool(after))
     rows, beyond = found[:PAGE][:: -1 if after else 1], len(found) > PAGE
+    keys = key_names(row.key_id for row in rows)
     return {
-        "rows": [_shown(row, policy) for row in rows],
+        "rows": [_shown(row, policy) | {"key": keys.get(row.key_id, row.key_id)} for row in rows],
         "newer": _place(rows[0]) if rows and (beyond if after else before) else None,
         "older": _place(rows[-1]) if rows and (after or beyond) else None,
     }
+
+
+def _model_name(item: str, policy: Policy) -> str:
+    return policy.items[item].item.name if item in policy.items else item
 
 
 def _shown(row: Row, policy: Policy) -> dict[str, Any]:
     return {
         "row": row,
         "tone": TONES.get(row.status, ""),
-        "model": policy.items[row.item].item.name if row.item in policy.items else row.item,
+        "model": _model_name(row.item, policy),
+        "virtual": _model_name(row.requested, policy) if row.routed else "",
         "reason": policy.rules[row.rule].rule.name if row.rule in policy.rules else row.rule,
         "strategy": STRATEGIES.get(row.strategy, ""),
         "cost": "" if row.cost is None else dollars(row.cost),
@@ -123,6 +130,7 @@ def _suggest(form: Filters, policy: Policy) -> dict[str, list[str]]:
         "project": list(Project.objects.values_list("id", flat=True)[:MOST_SUGGESTIONS]),
         "agent": list(policy.document.agents)[:MOST_SUGGESTIONS],
         "rule": list(policy.rules)[:MOST_SUGGESTIONS],
+        "requested": list(policy.items)[:MOST_SUGGESTIONS],
         "item": [model.id for model in policy.models[:MOST_SUGGESTIONS]],
     }
     for name in known:

@@ -6,6 +6,7 @@ import msgspec
 from django.db.models import Sum
 
 from billing.models import Entry
+from billing.spend import rollup
 from routingplane.audit import figures, rollups, writer
 from routingplane.audit.models import Result, Rollup
 from routingplane.audit.record import Call
@@ -36,6 +37,7 @@ def settle(record, tokens=1000, *, now=None, outcome="ok", latency_ms=None, atte
 def catch_up():
     writer.drain()
     rollups.fold()
+    rollup.fold()
 
 
 def rolled_up(scope=EVER, view="model"):

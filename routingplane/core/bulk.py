@@ -25,8 +25,8 @@ class Insert:
     """`on_conflict` is the action for an id that is taken. The first column is the id."""
 
     def __init__(self, model: type[Model], columns: Sequence[str], on_conflict: str) -> None:
-        types = {field.name: field.get_internal_type() for field in model._meta.fields}
-        kinds = [_POSTGRES_TYPES.get(types[name], "bigint") for name in columns]
+        fields = {field.name: field for field in model._meta.fields}
+        kinds = [_POSTGRES_TYPES.get(fields[n].get_internal_type()) or fields[n].db_type(connection) for n in columns]
         head = f"INSERT INTO {model._meta.db_table} ({', '.join(columns)})"
         tail = f"ON CONFLICT (id) {on_conflict}"
         # One JSON parameter costs a tenth of what adapting each value does.
