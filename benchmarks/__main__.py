@@ -9,10 +9,11 @@ from benchmarks.deciding import engine
 from benchmarks.report import Result, report
 from benchmarks.routing import route, scale, sql
 from benchmarks.soak import soak
+from benchmarks.spend import spend
 from benchmarks.stage import Stage
 from benchmarks.streams import streams
 
-USUAL = (engine, route, sql, gateway, latency, scale, streams)
+USUAL = (engine, route, sql, gateway, latency, scale, streams, spend)
 MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
 
 
