@@ -24,6 +24,8 @@ class Error(msgspec.Struct):
 
 def schema_of(shape: Any) -> dict[str, Any]:
     """A marker that `add_components` replaces, once all shapes are known and their names can be kept apart."""
+    if isinstance(shape, tuple):
+        return {"anyOf": [schema_of(each) for each in shape]}
     if shape not in _shapes:
         _shapes.append(shape)
     return {"x-shape": _shapes.index(shape)}

@@ -7,6 +7,7 @@ import msgspec
 
 from rules.engine.decision import Choice, Decision
 from rules.engine.pricing import Tokens
+from rules.engine.reasons import Reason
 from rules.engine.request import Facts, Request
 
 STATUSES = ("run", "paused", "rejected", "settled", "cancelled", "expired")
@@ -22,6 +23,7 @@ class Blocked(msgspec.Struct, frozen=True):
     budget: str
     resets_at: datetime | None
     by_holds: bool
+    wallet: bool = False
 
 
 class Call(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -73,6 +75,14 @@ class Record(msgspec.Struct, omit_defaults=True):
     fingerprint: str | None = None
     trial_number: int | None = None
     traceparent: str | None = None
+    # The code and arguments of `why`.
+    reason: Reason | None = None
+    # Its credits come out of a wallet.
+    prepaid: bool = False
+    held_credits: int = 0
+    charged_credits: int | None = None
+    # Its tokens are counted against its key's limit.
+    key_has_tpm: bool = False
 
     @property
     def project(self) -> str:

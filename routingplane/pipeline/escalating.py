@@ -12,12 +12,12 @@ from routingplane.audit.record import Record, new_id
 from routingplane.core import database
 from routingplane.core.errors import Forbidden
 from routingplane.core.threads import run_inline
+from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_moment, with_required_tags
 from routingplane.pipeline.routing import Routed, payer_of
 from routingplane.pipeline.transitions import cannot
 from rules import snapshot
-from rules.engine.decide import decide
 from rules.engine.request import Escalation, Facts
 
 
@@ -60,10 +60,13 @@ def escalate(
             if by_gateway:
                 facts.assumed_output, facts.gateway = parent.facts.assumed_output, parent.facts.gateway
                 facts.output_is_ceiling, facts.choices = parent.facts.output_is_ceiling, parent.facts.choices
-            decision = decide(policy, request, run_inline(note_moment(facts, request, payer)))
+            run_inline(note_moment(facts, request, payer))
+            decision = run_inline(capacity.decide_with_room(policy, request, facts))
             record = Record(facts.seed, request, facts, decision, "run", policy.version, now)
             record.traceparent = parent.traceparent
             record = run_inline(admit(record, payer))
+            if decision.selected and record.status != "run":
+                run_inline(capacity.give_back(record.id, policy, decision.selected.item))
             results.write([record])
             if record.status != "rejected":
                 results.annotate(parent, escalated_to=record.id)

@@ -17,7 +17,9 @@ from billing.models import Ticket
 from routingplane.audit.record import LEASE, Call, Record
 from routingplane.core import database, redis, threads
 from routingplane.core.errors import Busy, Refusal, Unavailable
+from routingplane.pipeline import aftermath
 from routingplane.pipeline.settling import settle
+from rules import snapshot
 from rules.catalog import health
 from rules.catalog.service import service
 
@@ -66,6 +68,7 @@ async def book(bill: Bill) -> Record:
     try:
         return await _settle(bill)
     except Unavailable:
+        await aftermath.ended(bill.record, snapshot.live.get(), bill.calls)
         try:
             await redis.send("HSET", WAITING, bill.record.id, msgspec.json.encode(bill))
         except redis.Away:

@@ -1,5 +1,6 @@
 """route(): from a request to a recorded decision."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from time import perf_counter
@@ -14,11 +15,13 @@ from routingplane.access.caller import Caller
 from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.record import Record, new_id
 from routingplane.core import database, threads
-from routingplane.core.errors import Conflict, Invalid
+from routingplane.core.errors import Conflict, Forbidden, Invalid
+from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_caller, note_for_rules, note_moment, with_required_tags
+from routingplane.pipeline.sessions import warmth
 from rules import snapshot
-from rules.engine.decide import decide, virtual_asked
+from rules.engine.decide import virtual_asked
 from rules.engine.request import Facts, GatewayFacts, Request, StrictRequest, estimate_tokens
 from rules.engine.vocabulary import AUTO, DEFAULT_PROJECT
 from rules.snapshot import Snapshot
@@ -45,6 +48,8 @@ class GatewayRequest(NamedTuple):
     client_session: str | None = None
     opening: bytes | None = None
     in_tool_loop: bool = False
+    # The answers that the conversation has had so far.
+    turns: int = 0
 
 
 class Routed(NamedTuple):
@@ -79,7 +84,8 @@ async def route(
     if gateway:
         facts.assumed_output, facts.gateway = gateway.assumed_output, gateway.facts
         facts.output_is_ceiling, facts.choices = gateway.output_is_ceiling, gateway.choices
-    routing = _Routing(asked, request, facts, policy, payer, tracing.parent(traceparent))
+        request.session_id = request.session_id or warmth.session_id(payer.id, gateway.client_session, gateway.opening)
+    routing = _Routing(asked, caller, gateway, request, facts, policy, payer, tracing.parent(traceparent))
     try:
         if asked.dry_run or not request.action_result_id:
             routed = await routing.decide()
@@ -102,33 +108,49 @@ async def payer_of(request: Request) -> Payer:
     return payer
 
 
+@dataclass(slots=True)
 class _Routing:
     """One request on its way to a decision. It remembers what it counted outside the database, to undo that."""
 
-    def __init__(
-        self,
-        asked: RouteRequest,
-        request: Request,
-        facts: Facts,
-        policy: Snapshot,
-        payer: Payer,
-        traceparent: str | None,
-    ) -> None:
-        self.asked, self.request, self.facts = asked, request, facts
-        self.policy, self.payer, self.traceparent = policy, payer, traceparent
-        self.trial_number: int | None = None
+    asked: RouteRequest
+    caller: Caller | None
+    gateway: GatewayRequest | None
+    request: Request
+    facts: Facts
+    policy: Snapshot
+    payer: Payer
+    traceparent: str | None
+    trial_number: int | None = None
+    item_counted: str | None = None
+    key_counted: bool = False
 
     async def decide(self, fingerprint: str | None = None) -> Routed:
-        policy, payer, facts = self.policy, self.payer, self.facts
+        policy, payer, facts, caller, dry_run = self.policy, self.payer, self.facts, self.caller, self.asked.dry_run
         request = with_required_tags(self.request, payer)
+        if caller and caller.tpm is not None and not dry_run:
+            await capacity.take_for_key(caller, request, facts)
+            self.key_counted = True
         await note_moment(facts, request, payer)
+        if policy.reads_session(request):
+            turns, in_tool_loop = (self.gateway.turns, self.gateway.in_tool_loop) if self.gateway else (0, False)
+            await warmth.note_session(facts, request, turns=turns, in_tool_loop=in_tool_loop)
         if virtual := virtual_asked(policy, request, facts):
             await note_for_rules(facts, policy, virtual, request, payer, self.asked.prompt)
             if request.user_id and virtual == AUTO:
                 await self._count_trial(request.user_id)
-        record = Record(facts.seed, request, facts, decide(policy, request, facts), "run", policy.version, facts.now)
+            if policy.reads(virtual, request.scene).reads_load:
+                await capacity.note_running(facts, policy, virtual, request.scene)
+        decision = await capacity.decide_with_room(policy, request, facts, dry_run=dry_run)
+        if decision.code == "model_not_allowed":
+            raise Forbidden(f"{decision.why[:1].upper()}{decision.why[1:]}.", "model", code=decision.code)
+        self.item_counted = decision.selected.item if decision.selected and not dry_run else None
+        record = Record(facts.seed, request, facts, decision, "run", policy.version, facts.now)
         record.fingerprint, record.trial_number, record.traceparent = fingerprint, self.trial_number, self.traceparent
-        return Routed(await admit(record, payer, dry_run=self.asked.dry_run), policy, payer)
+        record.key_has_tpm = self.key_counted
+        record = await admit(record, payer, dry_run=dry_run)
+        if record.status != "run":
+            await self._give_back_room()
+        return Routed(record, policy, payer)
 
     @database.required()
     def decide_once(self) -> Routed:
@@ -159,6 +181,13 @@ class _Routing:
     async def undo(self) -> None:
         if self.trial_number and self.request.user_id:
             await counter.take_back(self.request.user_id)
+        await self._give_back_room()
+
+    async def _give_back_room(self) -> None:
+        if self.item_counted:
+            await capacity.give_back(self.facts.seed, self.policy, self.item_counted)
+        if self.key_counted and self.caller:
+            await capacity.give_back_for_key(self.caller, self.facts.seed)
 
     async def _count_trial(self, user_id: str) -> None:
         if self.asked.dry_run:

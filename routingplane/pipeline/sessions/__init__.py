@@ -1,0 +1,1 @@
+"""Conversations, and the prompt caches that providers keep of them. Losing any of this costs only cache hits."""
