@@ -38,6 +38,12 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "The dashboard is {{ $value | humanizeDuration }} behind."}
 
+      - alert: RoutingplaneSpendBacklog
+        expr: max(routingplane_spend_backlog) > 100000
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "Reports on spend have to read {{ $value | humanize }} ledger entries."}
+
       - alert: RoutingplanePolicyStale
         expr: routingplane_policy_version < routingplane_policy_published_version
         for: 2m
@@ -73,6 +79,14 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.model }} fail."}
+
+      - alert: RoutingplaneSessionsSwitching
+        expr: |
+          sum by (requested) (rate(routingplane_requests_total{warmth="switched"}[30m]))
+            / sum by (requested) (rate(routingplane_requests_total{warmth=~"stayed|switched"}[30m])) > 0.2
+        for: 30m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $value | humanizePercentage }} of warm calls to {{ $labels.requested }} lose their cache."}
 
       - alert: RoutingplaneBudgetNearlyUsed
         expr: max by (project, budget) (routingplane_budget_used_ratio) > 0.9

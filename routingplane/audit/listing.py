@@ -84,7 +84,7 @@ class Filters(forms.Form):
     project = _text()
     user_id = _text("User")
     key = _text("Key id")
-    requested = _text("Asked for")
+    requested = _text("Model or virtual model asked for")
     protocol = _choice(PROTOCOLS, "Gateway protocol")
     warmth = _choice(WARMTHS, "Session")
     metadata = forms.RegexField(r"(?s)\A[^=]+=.", required=False, strip=False, label="Metadata (name=value)")
