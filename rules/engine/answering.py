@@ -44,7 +44,7 @@ class Answerer(Chooser):
             fallbacks = [self.choice(each, target) if each.reasons else each.choice for each in others]
         output, price = fit.output_for(model), model.price
         decision = Decision(
-            why=format(reason),
+            why=f"{reason}",
             strategy=strategy,
             rule=rule.label if rule else None,
             requested=requested,
@@ -88,7 +88,7 @@ class Answerer(Chooser):
         request, agent = self.request, self.policy.document.agents.get(self.request.agent or "", _NO_AGENT)
         given = target or _NO_AGENT
         reasoning = {
-            "effort": request.effort or given.effort or agent.effort or "medium",
+            "effort": request.effort or given.effort or agent.effort or model.item.effort or "medium",
             "summary": request.summary or given.summary or agent.summary or "auto",
         }
         return replace(model.choice, params={"reasoning": reasoning})

@@ -1,7 +1,7 @@
 """How a virtual model chooses: by its rules, then by its own target. A target may name further virtual models."""
 
 from rules.engine import draws, warmth
-from rules.engine.conditions import Subject, all_hold, describe
+from rules.engine.conditions import EVERY_REQUEST, Subject, all_hold, describe
 from rules.engine.decision import Shadowed, Trace, TriedCondition, TriedLevel, TriedRule
 from rules.engine.difficulty import judge
 from rules.engine.fit import Fit, Model
@@ -46,7 +46,7 @@ class Chooser(Picker):
         book, auto = virtual.rulebook(self.request.scene), virtual.target is None
         trace = self.trace if outermost else None
         for rule in book.rules if trace else book.candidates(subject):
-            matched = all_hold(rule.tests, subject) and rule.rule.enabled
+            matched = (not rule.tests or all_hold(rule.tests, subject)) and rule.rule.enabled
             if not (matched or trace or rule.has_share):
                 continue
             pick = self._by_target(rule, auto) if matched else None
@@ -56,7 +56,7 @@ class Chooser(Picker):
             if trace:
                 trace.rules.append(self._tried(rule, subject, matched, pick, auto))
             if pick and not rule.rule.shadow:
-                match = describe(rule.tests, subject)
+                match = describe(rule.tests, subject) if rule.tests else EVERY_REQUEST
                 pick.strategy, pick.rule = "rule_based", rule
                 pick.reason = (
                     Reason("rule_chose", {"rule": rule.rule.name, "match": match, "choice": pick.reason})
@@ -141,8 +141,10 @@ class Chooser(Picker):
     ) -> Pick | None:
         match target.kind:
             case "models" | "weights" if len(fits) > 1:
-                drawn = draws.weighted({m.id: target.weights[m.id] for m in fits}, target.salt, self._seed(target))
-                return Pick(self.policy.items[drawn], "", Reason("split", {"item": drawn}), fits)
+                whole = len(fits) == len(target.weights)
+                weights = target.weights if whole else {each.id: target.weights[each.id] for each in fits}
+                drawn = draws.weighted(weights, target.salt, self._seed(target))
+                return Pick(self.policy.items[drawn], "", target.drew[drawn], fits)
             case "cheapest":
                 return self._by_price(self._ranked(fits, session), session, auto)
             case "fastest":

@@ -10,6 +10,8 @@ from rules.engine.patterns import digest
 from rules.engine.reasons import Reason, joined
 from rules.engine.request import Facts, Request
 
+EVERY_REQUEST = Reason("every_request")
+
 
 class Subject:
     """The values of one request that conditions look at."""
@@ -147,4 +149,4 @@ def all_hold(tests: list[Test], subject: Subject) -> bool:
 def describe(tests: list[Test], subject: Subject) -> Reason:
     if len(tests) == 1:
         return tests[0].words(subject)
-    return joined("and", [test.words(subject) for test in tests]) if tests else Reason("every_request")
+    return joined("and", [test.words(subject) for test in tests]) if tests else EVERY_REQUEST

@@ -194,6 +194,7 @@ class Item(Part):
     rpm: Count | None = None
     tpm: Count | None = None
     max_parallel: Count | None = None
+    effort: Effort | Literal[""] | None = None
 
     def __post_init__(self) -> None:
         if self.id in TIER_NAMES:
@@ -206,6 +207,7 @@ class Item(Part):
         self.price = None if self.price == Rates() else self.price
         self.credits = None if self.credits == Rates() else self.credits
         self.protocol = _canonical_protocols(self.protocol)
+        self.effort = self.effort or None
         for name in LIMITS:
             if getattr(self, name) == 0:
                 raise ValueError(f"`{name}` must be at least 1. Leave it out for no limit, or disable the item")

@@ -3,6 +3,9 @@
 from hashlib import blake2b
 from math import inf, log
 
+# Copying a hash is quicker than making one.
+_EMPTY = blake2b(digest_size=8)
+
 
 def draw(*seed: str) -> float:
     """Uniform in (0, 1)."""
@@ -10,7 +13,9 @@ def draw(*seed: str) -> float:
 
 
 def _uniform(seed: str) -> float:
-    return ((int.from_bytes(blake2b(seed.encode(), digest_size=8).digest()) >> 12) + 0.5) / 2**52
+    state = _EMPTY.copy()
+    state.update(seed.encode())
+    return ((int.from_bytes(state.digest()) >> 12) + 0.5) / 2**52
 
 
 def weighted(weights: dict[str, float], *seed: str) -> str:

@@ -143,7 +143,8 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     def __format__(self, spec: str = "") -> str:
         """The English sentence. A code that only a newer release knows is shown as it is."""
-        return TEMPLATES.get(self.code, self.code).format_map(self.args)
+        template = TEMPLATES.get(self.code, self.code)
+        return template.format_map(self.args) if self.args else template
 
     __str__ = __format__
 

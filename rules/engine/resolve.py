@@ -103,7 +103,7 @@ def _check_items(document: Document) -> None:
 
 
 def _check_virtual(item: Item, place: str) -> None:
-    for name in (*LIMITS, "protocol"):
+    for name in (*LIMITS, "protocol", "effort"):
         if getattr(item, name):
             raise refuse(f"`{name}` belongs on the real items that a virtual model chooses", f"{place}.{name}")
     if item.id == AUTO:

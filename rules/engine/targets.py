@@ -2,6 +2,7 @@
 
 from rules.engine.document import Target
 from rules.engine.fit import Model
+from rules.engine.reasons import Reason
 
 
 class CompiledTarget:
@@ -33,3 +34,4 @@ class CompiledTarget:
         self.open_ended = self.models is in_order
         self.named = [*(() if self.open_ended else self.models), *self.fallbacks]
         self.nested = [model for model in self.named if model.virtual]
+        self.drew = {name: Reason("split", {"item": name}) for name in self.weights}
