@@ -3,7 +3,6 @@
 from typing import Literal
 
 import msgspec
-from django.conf import settings
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
@@ -12,7 +11,8 @@ from rest_framework.views import APIView
 
 from routingplane.api.base import AsyncEndpoint, Public, answer
 from routingplane.api.schema import documented
-from routingplane.core import database, redis
+from routingplane.core import readiness
+from routingplane.core.errors import Unavailable
 from rules import snapshot
 
 
@@ -21,7 +21,7 @@ class Alive(msgspec.Struct):
 
 
 class Ready(msgspec.Struct):
-    """A process that has a policy is ready, since it can route from memory: an outage only makes it `degraded`."""
+    """`database` and `redis` say whether each takes writes. With only one of them, the process is `degraded`."""
 
     status: Literal["ok", "degraded"]
     policy_version: int
@@ -35,19 +35,15 @@ class Health(Public, AsyncEndpoint):
         return answer(Alive())
 
 
-class Readiness(Public):
+class Readiness(Public, AsyncEndpoint):
     @documented("Can the process decide?", "probes", {200: Ready}, errors=[503], public=True)
-    def get(self, request: Request) -> HttpResponse:
-        version, has_redis = snapshot.live.get().version, _ping() if settings.REDIS_URL else None
-        whole = not database.is_down() and has_redis is not False
-        return answer(Ready("ok" if whole else "degraded", version, not database.is_down(), has_redis))
-
-
-def _ping() -> bool:
-    try:
-        return bool(redis.call("PING"))
-    except redis.Away:
-        return False
+    async def get(self, request: Request) -> HttpResponse:
+        version = snapshot.live.get().version
+        database, redis = await readiness.can_write()
+        if not (database or redis):
+            stores = "The database cannot be written" if redis is None else "The database and Redis cannot be written"
+            raise Unavailable(f"{stores}, so no decision can be recorded.", retry_after=1)
+        return answer(Ready("ok" if database and redis is not False else "degraded", version, database, redis))
 
 
 @extend_schema(exclude=True)

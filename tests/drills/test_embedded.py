@@ -1,5 +1,6 @@
 """The drills' promises for the embedded mode, which also show that their checks can fail."""
 
+import resource
 import time
 from dataclasses import replace
 
@@ -47,3 +48,18 @@ def test_the_checks_notice_what_was_acknowledged_but_never_stored(embedded, call
     made_up = [replace(route, body={"id": "rrt-never"}), replace(settle, subject="rrt-never")]
     assert "not in the audit" in next(checks.the_audit_is_whole(embedded, made_up))
     assert "not in the ledger once" in next(checks.the_ledger_is_whole(embedded, made_up))
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it needs Linux")
+def test_a_server_whose_disk_is_full_says_that_it_is_not_ready_until_there_is_room(embedded):
+    probe, server = embedded.client(), embedded.webs[0].server
+    limits = server.rlimit(resource.RLIMIT_FSIZE)
+    server.rlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        eventually(lambda: probe.get("/readyz").status == 503)
+        assert "cannot be written" in probe.get("/readyz")["error"]["message"]
+        assert embedded.api.route().status == 503
+    finally:
+        server.rlimit(resource.RLIMIT_FSIZE, limits)
+    eventually(lambda: probe.get("/readyz").status == 200)
+    assert embedded.api.route().status == 200

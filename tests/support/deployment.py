@@ -47,6 +47,19 @@ class Web(Process):
         command = [COMMAND, "serve", "--port", self.port, "--workers", 1]
         super().__init__(name, command, directory, env=env, ready=lambda: answers(self.port, "/readyz"))
 
+    @property
+    def server(self):
+        """The child process that answers requests. Its parent replaces it if it dies."""
+        (child,) = (member for member in self.family()[1:] if member.net_connections("tcp"))
+        return child
+
+    def crash(self):
+        """Kills the process that answers, and waits for its replacement."""
+        server = self.server
+        server.kill()
+        eventually(lambda: not server.is_running(), what=f"{self.name} notices the crash")
+        eventually(lambda: answers(self.port, "/healthz"), 120, f"{self.name} answers again")
+
 
 class Deployment:
     """Use it in a `with` block. Embedded, or with `services` on PostgreSQL and Redis with a Celery worker.

@@ -75,6 +75,14 @@ class Postgres(Process):
             cursor = connection.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else []
 
+    @contextlib.contextmanager
+    def balances_locked(self, project):
+        """As a transaction that someone has left open in psql would."""
+        with psycopg.connect(self.url) as connection:
+            rows = connection.execute("SELECT 1 FROM billing_balance WHERE project = %s FOR UPDATE", [project])
+            assert rows.rowcount, f"{project} has no balance yet"
+            yield
+
     def _answers(self):
         with contextlib.suppress(psycopg.OperationalError):
             return self.sql("select 1")
@@ -90,6 +98,13 @@ class Redis(Process):
         command = [programs.redis_server(), "--bind", "127.0.0.1", "--port", self.port, "--save", ""]
         command += ["--appendonly", "yes" if persistent else "no"]
         super().__init__("redis", command, directory, ready=self._answers)
+
+    def fill(self):
+        """From now on it refuses every command that would take memory."""
+        self.client.config_set("maxmemory", 1)
+
+    def make_room(self):
+        self.client.config_set("maxmemory", 0)
 
     def empty(self):
         self.client.flushall()
