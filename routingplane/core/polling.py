@@ -14,7 +14,7 @@ INTERVAL = 0.25
 FROZEN_AFTER_TICKS = 12
 
 
-def start() -> None:
+def start() -> "Poller":
     """Load every cached value, then keep them fresh."""
     poller = Poller()
     poller.poll()
@@ -23,12 +23,15 @@ def start() -> None:
     threading.Thread(target=poller.run, name="poller", daemon=True).start()
     if database.is_postgres():
         threading.Thread(target=poller.guard, name="watchdog", daemon=True).start()
+    return poller
 
 
 class Poller:
     def __init__(self) -> None:
         self.ticks_waiting: int | None = None
         self.ticks_down = 0
+        # Of the values that are now in memory.
+        self.tokens: dict[str, int] | None = None
 
     def poll(self) -> None:
         self.ticks_waiting = 0
@@ -43,6 +46,7 @@ class Poller:
             self.ticks_waiting = None
         database.mark(down=False)
         caches.refresh(tokens)
+        self.tokens = tokens
 
     def run(self) -> None:
         while True:

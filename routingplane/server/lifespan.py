@@ -19,6 +19,7 @@ from routingplane.core import http, memory, polling, redis
 from routingplane.core.jobs import JOBS
 from routingplane.core.schedule import Schedule
 from routingplane.gateway import app as gateway
+from routingplane.server import saved_caches
 
 # Read on import, since a parent that dies during the start-up must be noticed too.
 _PARENT = os.getppid()
@@ -52,7 +53,7 @@ async def run(receive: http.Receive, send: http.Send) -> None:
 
 def _warm_up() -> None:
     get_resolver("routingplane.api.urls").url_patterns  # noqa: B018 - imports the views, and so declares their caches
-    polling.start()
+    saved_caches.start(polling.start())
     last_use.start_writing()
     memory.collect_seldom()
 

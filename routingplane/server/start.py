@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.db import connections
 
+from routingplane.server import saved_caches
 from routingplane.server.sockets import allow_many_sockets
 from rules import publish, snapshot
 
@@ -29,15 +30,16 @@ def check_port(host: str, port: int) -> None:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
 
 
-def _share_metrics(host: str, port: int) -> None:
-    """Each worker counts in files of this folder, so that whichever is scraped can give the sum."""
+def _make_shared_folder(host: str, port: int) -> None:
+    """The web processes count in files here, so that whichever is scraped can give the sum, and save their caches."""
     folder = settings.HOME / "metrics" / f"{socket.gethostname()}-{host}-{port}"
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        folder.mkdir(parents=True)
+        folder.mkdir(mode=0o700, parents=True)
     except OSError as error:
         raise CommandError(f"ROUTINGPLANE_HOME must be writable, for the metrics: {error}") from None
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
+    os.environ[saved_caches.VARIABLE] = str(folder / "caches")
 
 
 def serve(host: str, port: int, workers: int) -> NoReturn:
@@ -48,7 +50,7 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
         raise CommandError(f"ROUTINGPLANE_CLIENT_SECONDS must be between 1 and {MAX_CLIENT_SECONDS}.")
     host = "127.0.0.1" if host == "localhost" else host
     check_port(host, port)
-    _share_metrics(host, port)
+    _make_shared_folder(host, port)
     publish.adopt_environment()
     for warning in snapshot.live.fresh().warnings:
         print(f"Warning: {warning}", file=sys.stderr)
