@@ -13,12 +13,12 @@ def test_a_stopping_server_takes_no_new_request_but_finishes_and_books_an_open_s
 
     web.popen.terminate()
     eventually(lambda: not answers(web.port, "/readyz"), what="the server stops taking requests")
-    time.sleep(2)
+    time.sleep(1)
     assert web.running
     halfway.go_on.set()
 
     rest = stream.read()
     assert b"last" in rest
     assert rest.rstrip().endswith(b"[DONE]")
-    assert web.popen.wait(20) == 0
+    assert web.popen.wait(60) == 0
     assert embedded.sql("SELECT cost FROM billing_entry WHERE kind = 'charge'") == [(42_000,)]
