@@ -4,16 +4,14 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import date
 from typing import Any, Unpack
-from urllib.parse import quote
 
 from routingplane.client.errors import NotRunnable, RoutingplaneError, StillPaused
+from routingplane.client.management import Budgets, Keys, Projects, Wallets
+from routingplane.client.management_shapes import Model, Page, Spend
 from routingplane.client.shapes import Attempt, Choice, Decision, Outcome, RouteFields, Settlement
-from routingplane.client.transport import Transport
-
-
-def _path(decision_id: str, action: str = "") -> str:
-    return f"/decisions/{quote(decision_id, safe='')}{action}"
+from routingplane.client.transport import Transport, path, with_query
 
 
 class Client:
@@ -21,6 +19,37 @@ class Client:
 
     def __init__(self, base_url: str, key: str, *, timeout: float = 10, retries: int = 3) -> None:
         self._transport = Transport(base_url, key, timeout, retries)
+        self.keys = Keys(self._transport)
+        self.projects = Projects(self._transport)
+        self.budgets = Budgets(self._transport)
+        self.wallets = Wallets(self._transport)
+
+    def models(self) -> list[Model]:
+        """Those that this key may ask for."""
+        return self._transport.call("/models", None, Page[Model]).data
+
+    def spend(
+        self, group_by: str, *, since: date | None = None, until: date | None = None, project: str | None = None
+    ) -> list[Spend]:
+        """Dearest first, by project, user, key, item, requested, day or metadata.NAME. `until` is not included."""
+        span = {"since": since and since.isoformat(), "until": until and until.isoformat()}
+        address = with_query("/spend", group_by=group_by, project=project, **span)
+        return self._transport.call(address, None, Page[Spend]).data
+
+    def decisions(
+        self,
+        *,
+        project: str | None = None,
+        user_id: str | None = None,
+        key: str | None = None,
+        status: str | None = None,
+        since: date | None = None,
+        until: date | None = None,
+    ) -> Iterator[Decision]:
+        """Newest first. `key` is a key's id."""
+        span = {"since": since and since.isoformat(), "until": until and until.isoformat()}
+        filters = {"project": project, "user_id": user_id, "key": key, "status": status, **span}
+        return self._transport.pages("/decisions", Page[Decision], **filters)
 
     def route(self, **fields: Unpack[RouteFields]) -> Decision:
         """The decision, whether it is to run, paused or rejected."""
@@ -29,7 +58,7 @@ class Client:
         return self._transport.call("/route", fields, Decision, repeatable=repeatable)
 
     def decision(self, decision_id: str) -> Decision:
-        return self._transport.call(_path(decision_id), None, Decision)
+        return self._transport.call(path("decisions", decision_id), None, Decision)
 
     def wait(self, decision: Decision, seconds: float) -> Decision:
         """The decision once it is no longer paused, or as it stands after `seconds`."""
@@ -53,17 +82,17 @@ class Client:
         """`usage` is the provider's usage object as it came: a dict, or its SDK's own type."""
         body = {"usage": usage, "item": item, "outcome": outcome, "latency_ms": latency_ms, "attempts": list(attempts)}
         given = {name: value for name, value in body.items() if value is not None}
-        return self._transport.call(_path(decision_id, "/usage"), given, Settlement)
+        return self._transport.call(path("decisions", decision_id, "usage"), given, Settlement)
 
     def cancel(self, decision_id: str) -> None:
-        self._transport.call(_path(decision_id, "/cancel"), {}, dict)
+        self._transport.call(path("decisions", decision_id, "cancel"), {}, dict)
 
     def feedback(self, decision_id: str, score: float) -> None:
-        self._transport.call(_path(decision_id, "/feedback"), {"score": score}, dict)
+        self._transport.call(path("decisions", decision_id, "feedback"), {"score": score}, dict)
 
     def escalate(self, decision_id: str) -> Decision:
         """A new decision on a stronger model, for `running`."""
-        return self._transport.call(_path(decision_id, "/escalate"), {}, Decision, repeatable=False)
+        return self._transport.call(path("decisions", decision_id, "escalate"), {}, Decision, repeatable=False)
 
     @contextmanager
     def run(self, *, patience: float = 60, **fields: Unpack[RouteFields]) -> Iterator["Call"]:

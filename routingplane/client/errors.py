@@ -20,4 +20,4 @@ class NotRunnable(RoutingplaneError):
 
 
 class StillPaused(NotRunnable):
-    """No budget had room within the time allowed."""
+    """A budget or the wallet had no room within the time allowed."""

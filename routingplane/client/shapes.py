@@ -70,6 +70,11 @@ class Rule(msgspec.Struct, frozen=True):
     name: str
 
 
+class KeyName(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+
+
 class Waiting(msgspec.Struct, frozen=True):
     item: str
     budget: str
@@ -97,6 +102,9 @@ class Decision(msgspec.Struct, frozen=True):
     created_at: datetime | None = None
     expires_at: datetime | None = None
     trace: dict[str, Any] | None = None
+    project: str | None = None
+    user_id: str | None = None
+    key: KeyName | None = None
 
 
 class Usage(msgspec.Struct, frozen=True):

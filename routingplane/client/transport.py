@@ -1,14 +1,17 @@
 """JSON over HTTP, tried again where that is safe."""
 
 import time
+from collections.abc import Iterator
 from http.client import HTTPException
 from typing import Any, TypeVar
 from urllib.error import HTTPError
+from urllib.parse import quote, urlencode
 from urllib.request import Request, urlopen
 
 import msgspec
 
 from routingplane.client.errors import RoutingplaneError
+from routingplane.client.management_shapes import Page
 
 T = TypeVar("T")
 _PASSING = (None, 429, 502, 503, 504)
@@ -23,6 +26,16 @@ class _Error(msgspec.Struct):
 
 class _Envelope(msgspec.Struct):
     error: _Error
+
+
+def path(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def with_query(address: str, **parameters: object) -> str:
+    """A parameter that is None is left out."""
+    query = urlencode({name: value for name, value in parameters.items() if value is not None})
+    return f"{address}?{query}" if query else address
 
 
 def _plain(value: Any) -> Any:
@@ -45,10 +58,19 @@ class Transport:
         self._root = base_url.rstrip("/").removesuffix("/v1") + "/v1"
         self._key, self._timeout, self._retries = key, timeout, retries
 
-    def call(self, path: str, body: Any, shape: type[T], *, repeatable: bool = True) -> T:
-        """A POST, or with no body a GET."""
+    def pages(self, address: str, shape: type[Page[T]], **filters: object) -> Iterator[T]:
+        """Every entry of a list. Each page is fetched when it is reached."""
+        cursor = None
+        while True:
+            page = self.call(with_query(address, **filters, cursor=cursor), None, shape)
+            yield from page.data
+            if not (cursor := page.next_cursor):
+                return
+
+    def call(self, address: str, body: Any, shape: type[T], *, method: str | None = None, repeatable: bool = True) -> T:
+        """Unless `method` is given, a POST, or with no body a GET."""
         data = None if body is None else msgspec.json.encode(body, enc_hook=_plain)
-        request = Request(self._root + path, data, {"Content-Type": "application/json"})
+        request = Request(self._root + address, data, {"Content-Type": "application/json"}, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self._key}")
         tries = 0
         while True:
