@@ -4,6 +4,7 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from routingplane.gateway.health_page import health_page
+from routingplane.workbench.key_page import key_page
 
 admin.autodiscover()
 
@@ -11,6 +12,7 @@ urlpatterns = [
     path("", include("routingplane.api.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/health/", health_page, name="health"),
+    path("admin/keys/<int:number>/", key_page, name="key"),
     path("admin/", include("routingplane.workbench.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -1,4 +1,5 @@
 import re
+from datetime import datetime
 
 from django.conf import settings
 from django.db import models
@@ -66,6 +67,17 @@ class ApiKey(models.Model):
         if self.revoked_at:
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+    @staticmethod
+    def with_status(status: str) -> Q:
+        if status == "revoked":
+            return Q(revoked_at__isnull=False)
+        expired = Q(expires_at__lte=timezone.now())
+        return Q(revoked_at=None) & (expired if status == "expired" else ~expired)
+
+    @property
+    def last_used_at(self) -> datetime | None:
+        return self.last_use.at if hasattr(self, "last_use") else None
 
 
 class OldSecret(models.Model):

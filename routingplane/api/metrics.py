@@ -18,8 +18,8 @@ class Metrics(Endpoint):
     readers = ("service", "analyst")
 
     def get(self, request: Request) -> HttpResponse:
-        if self.caller.project:
-            raise Forbidden("The metrics cover every project, so they need a key that is not bound to one.")
+        if self.caller.is_bound:
+            raise Forbidden("The metrics cover every project and user, so they need a key that is not bound to one.")
         registry = CollectorRegistry()
         registry.register(gauges.State())
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:

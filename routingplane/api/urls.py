@@ -1,9 +1,9 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from routingplane.api import base, decisions, metrics, policy, probes, projects, spend, users
+from routingplane.api import base, decisions, keys, metrics, model_list, policy, probes, projects, spend, users
 
-# A user's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
+# A user's or a model's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
 urlpatterns = [
     path("v1/route", decisions.Route.as_view()),
     path("v1/ping", probes.Ping.as_view()),
@@ -13,7 +13,11 @@ urlpatterns = [
     path("v1/decisions/<str:id>/escalate", decisions.Escalate.as_view()),
     path("v1/decisions/<str:id>", decisions.OneDecision.as_view()),
     path("v1/decisions", decisions.Decisions.as_view()),
-    path("v1/models", policy.Models.as_view()),
+    path("v1/models", model_list.Models.as_view()),
+    path("v1/models/<path:id>", model_list.OneModel.as_view()),
+    path("v1/keys", keys.Keys.as_view()),
+    path("v1/keys/<str:id>", keys.OneKey.as_view()),
+    path("v1/keys/<str:id>/rotate", keys.Rotate.as_view()),
     path("v1/policy", policy.Policy.as_view()),
     path("v1/projects", projects.Projects.as_view()),
     path("v1/projects/<str:id>", projects.OneProject.as_view()),

@@ -1,80 +1,50 @@
 from typing import Any
 
-from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
 from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import path, reverse
 from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.timesince import timesince
 
-from routingplane.access import keys, roles
-from routingplane.access.models import ApiKey
-from routingplane.core.caches import touch
-from routingplane.core.errors import Forbidden, Invalid
+from routingplane.access import key_management
+from routingplane.access.admin import shown_once
+from routingplane.access.admin.key_forms import KeyForm, RotationForm, check_may_hold
+from routingplane.access.models import ApiKey, number_of
+from routingplane.core.errors import Conflict, Refusal
 from rules.admin.base import Change, RowAdmin, badge, titled
-from rules.admin.forms import RowForm, Section
-from rules.engine.vocabulary import MAX_COUNT
+from rules.admin.forms import RowForm
+
+_TONES = {"active": "good", "expired": "warn", "revoked": ""}
 
 
-class KeyForm(RowForm):
-    layout = (Section("Key", ("name", "role", "project")), Section("Limits", ("expires_at", "rate_limit")))
-    role = forms.ChoiceField(
-        choices=[
-            ("service", "service: routes and reports usage"),
-            ("analyst", "analyst: only reads"),
-            ("operator", "operator: does everything"),
-        ]
-    )
-    rate_limit = forms.IntegerField(
-        label="Requests a minute", help_text="Empty means no limit.", min_value=1, max_value=MAX_COUNT, required=False
-    )
+def state_badge(key: ApiKey) -> str:
+    return badge(key.status, _TONES[key.status])
 
-    class Meta:
-        model = ApiKey
-        fields = ("name", "role", "project", "expires_at", "rate_limit")
-        labels = {"expires_at": "Expires (UTC)"}
-        widgets = {"expires_at": forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M:%S")}
-        help_texts = {
-            "name": "Who or what uses it.",
-            "project": "A bound key sees and spends only this project's.",
-            "expires_at": "Empty means never.",
-        }
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.fields["project"].empty_label = "Any project"  # type: ignore[attr-defined]
-        self.fields["role"].disabled = self.fields["project"].disabled = not self.adding
-        # Its edits are known by its name. Under a new one, its maker could approve them.
-        self.fields["name"].disabled = not self.adding and self.instance.role == "operator"
+class _StateFilter(admin.SimpleListFilter):
+    title = parameter_name = "state"
 
-    def complete(self) -> None:
-        key = self.instance
-        needed = "analyst" if key.role == "analyst" else "operator"
-        if not roles.holds(self.user, needed):
-            raise Forbidden(f"This key could do more than you can: that takes the {needed} role.", "role")
-        if "expires_at" in self.changed_data and key.expires_at and key.expires_at <= timezone.now():
-            raise Invalid("This is in the past. To stop a key now, revoke it.", "expires_at")
-        # This also keeps a reload of the page with the secret from making a second key.
-        if "name" in self.changed_data and ApiKey.objects.filter(name=key.name, revoked_at=None).exists():
-            raise Invalid("A key has this name already. If its secret is lost, revoke it and make another.", "name")
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(state, state) for state in _TONES]
 
-    def write(self) -> None:
-        if self.adding:
-            self.instance.created_by = self.user.get_username()
-            self.secret = keys.create(self.instance)
-        else:
-            self.instance.save(update_fields=["name", "expires_at", "rate_limit"])
-            touch(keys.TOPIC)
+    def queryset(self, request: HttpRequest, rows: QuerySet) -> QuerySet:
+        return rows.filter(ApiKey.with_status(state)) if (state := self.value()) in _TONES else rows
 
 
 @admin.register(ApiKey)
 class KeyAdmin(RowAdmin):
     form = KeyForm
-    form_template = "access/key.html"
-    intro = "Services call the API with these. A key's secret is shown once, when it is made."
-    list_display = ("key", "role", "project", "rate_limit", "expires_at", "state", "made")
-    list_filter = ("role", ("revoked_at", admin.EmptyFieldListFilter))
-    list_select_related = ("project",)
-    search_fields = ("name", "prefix")
+    form_template = "access/key_form.html"
+    intro = "Services and people call the API with these. A key's secret is shown once, when it is made or rotated."
+    list_display = ("key", "role", "bound_to", "limits", "state", "last_used", "made")
+    list_display_links = None
+    list_filter = ("role", _StateFilter)
+    list_select_related = ("last_use",)
+    search_fields = ("name", "prefix", "user_id", "=project__id")
     ordering = (F("revoked_at").desc(nulls_first=True), "-id")
     actions = ("revoke",)
     show_full_result_count = True
@@ -86,44 +56,121 @@ class KeyAdmin(RowAdmin):
         """A revoked key stays, as a record of who had access."""
         return False
 
-    def write(self, request: HttpRequest, form: RowForm, change: Change) -> None:
-        super().write(request, form, change)
-        (self.log_addition if form.adding else self.log_change)(request, form.instance, change.what)
+    def get_urls(self) -> list[Any]:
+        rotate = self.admin_site.admin_view(self.rotate_view)
+        return [path("<int:number>/rotate/", rotate, name="access_apikey_rotate"), *super().get_urls()]
+
+    def get_search_results(self, request: HttpRequest, rows: QuerySet, term: str) -> tuple[QuerySet, bool]:
+        found, duplicates = super().get_search_results(request, rows, term)
+        return (found | rows.filter(pk=number) if (number := number_of(term.strip())) else found), duplicates
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        key = self.get_object(request, object_id)
+        return redirect("key", key.pk) if key else redirect("admin:access_apikey_changelist")
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
+        try:
+            return super().changeform_view(request, *args, **options)
+        except shown_once.SentBefore as earlier:
+            return self._show_secret(request, earlier.key, earlier.secret)
+
+    def make_form(self, request: HttpRequest, row: Any) -> RowForm:
+        if request.method == "POST" and not row:
+            shown_once.check_not_sent_before(request)
+        return super().make_form(request, row)
+
+    def write(self, request: HttpRequest, form: Any, change: Change) -> None:
+        author = request.user.get_username()
+        if form.adding:
+            form.instance, form.secret = key_management.create(form.terms, author, shown_once.secret_for(request))
+        else:
+            form.instance = key_management.change(form.instance, form.terms, author)
+        change.what = f"{'Added' if form.adding else 'Changed'} {self.named([form.instance])}"
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
-        if not form.adding:
-            return super().saved(request, form)
+        if form.adding:
+            return self._show_secret(request, form.instance, form.secret)
+        return redirect("key", form.instance.pk)
+
+    def rotate_view(self, request: HttpRequest, number: int) -> HttpResponse:
+        if not self.has_change_permission(request):
+            raise PermissionDenied
+        key = get_object_or_404(ApiKey, pk=number)
+        form = RotationForm(request.POST or None, initial={"prefix": key.prefix})
+        if not form.is_valid():
+            return self.render(request, "access/rotate.html", f"Rotate {key.name}", key=key, form=form)
+        try:
+            return self._show_secret(request, *self._rotate(request, key, **form.cleaned_data))
+        except shown_once.SentBefore as earlier:
+            return self._show_secret(request, earlier.key, earlier.secret)
+        except Refusal as refusal:
+            messages.error(request, f"Nothing was changed. {refusal.message}")
+            return redirect("key", key.pk)
+
+    def _rotate(
+        self, request: HttpRequest, key: ApiKey, grace_seconds: int, prefix: str, token: str
+    ) -> tuple[ApiKey, str]:
+        with self.changing(request) as change:
+            shown_once.check_not_sent_before(request)
+            key.refresh_from_db()
+            check_may_hold(request.user, key.role)
+            if key.prefix != prefix:
+                raise Conflict("This key was rotated after you opened the form.")
+            change.what = f'Rotated the key "{key.name}"'
+            author, secret = request.user.get_username(), shown_once.secret_for(request)
+            return key_management.rotate(key, grace_seconds, author, secret)
+
+    def _show_secret(self, request: HttpRequest, key: ApiKey, secret: str | None) -> HttpResponse:
+        if not secret:
+            messages.warning(request, "This form was already sent. If the secret is lost, rotate the key.")
+            return redirect("key", key.pk)
         # Straight into this one reply: a redirect would need the secret kept in a cookie or the session.
         base = request.build_absolute_uri("/v1")
-        return self.render(
-            request, "access/secret.html", "New API key", key=form.instance, secret=form.secret, base=base
-        )
+        return self.render(request, "access/secret.html", "New secret", key=key, secret=secret, base=base)
 
     @admin.display(description="Key", ordering="name")
     def key(self, key: ApiKey) -> str:
-        return titled(key.name, f"{key.prefix}…")
+        label = titled(key.name, f"{key.public_id} · {key.prefix}…")
+        return format_html('<a href="{}">{}</a>', reverse("key", args=[key.pk]), label)
+
+    @admin.display(description="Project and user", ordering="project_id")
+    def bound_to(self, key: ApiKey) -> str:
+        return titled(key.project_id or "any project", key.user_id or "any user")
+
+    @admin.display(description="Limits")
+    def limits(self, key: ApiKey) -> str:
+        count = len(key.allowed_models or ())
+        limits = [
+            count and f"{count:,} model{'s' * (count > 1)}",
+            key.rate_limit and f"{key.rate_limit:,} rpm",
+            key.token_limit and f"{key.token_limit:,} tpm",
+            key.expires_at and f"until {key.expires_at:%Y-%m-%d}",
+        ]
+        return ", ".join(str(each) for each in limits if each) or "none"
+
+    @admin.display(description="State")
+    def state(self, key: ApiKey) -> str:
+        return state_badge(key)
+
+    @admin.display(description="Last used", ordering="last_use__at")
+    def last_used(self, key: ApiKey) -> str:
+        return f"{timesince(key.last_used_at, timezone.now(), depth=1)} ago" if key.last_used_at else "never"
 
     @admin.display(description="Made", ordering="created_at")
     def made(self, key: ApiKey) -> str:
         return titled(f"{key.created_at:%Y-%m-%d}", key.created_by)
 
-    @admin.display(description="State")
-    def state(self, key: ApiKey) -> str:
-        if key.revoked_at:
-            return badge("revoked")
-        expired = key.expires_at and key.expires_at <= timezone.now()
-        return badge("expired", "warn") if expired else badge("active", "good")
-
     @admin.action(description="Revoke", permissions=["change"])
     def revoke(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
-        if not (active := list(chosen.filter(revoked_at=None))):
+        if not (active := list(chosen.filter(revoked_at=None).order_by("pk"))):
             self.message_user(request, "Those keys are revoked already.")
             return None
         if not request.POST.get("post"):
             return self.render(request, "access/revoke.html", "Revoke", keys=active)
         with self.attempting(request) as change:
-            keys.revoke([key.pk for key in active])
             for key in active:
-                self.log_change(request, key, "Revoked")
+                key_management.revoke(key, request.user.get_username())
             change.what = f"Revoked {self.named(active)}"
         return None

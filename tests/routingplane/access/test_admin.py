@@ -1,26 +1,28 @@
 import logging
 import re
+from datetime import timedelta
 
 import pytest
 from axes.models import AccessAttempt
 from django.contrib import admin
-from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Group, Permission, User
 from django.test import Client
 
-from routingplane.access.models import ApiKey
+from routingplane.access.admin import shown_once
+from routingplane.access.models import ApiKey, KeyEvent
 from routingplane.core.threads import run_inline
 from rules import preferences
 from rules.catalog.models import Item
-from tests.rules.admin.pages import ITEMS, act, errors, submit, version
+from tests.rules.admin.pages import ITEMS, act, errors, said, submit, version
 from trials import counter
 
 KEYS, USERS = "/admin/access/apikey/", "/admin/auth/user/"
+SECRET = r"rp-[0-9a-f]{48}"
 
 
 def make_key(client, **typed):
     reply = submit(client, f"{KEYS}add/", **{"name": "billing"} | typed)
-    return reply, re.search(r"rp-[0-9a-f]{48}", reply.text)[0]
+    return reply, re.search(SECRET, reply.text)[0]
 
 
 def status_with(secret):
@@ -45,17 +47,17 @@ def test_a_secret_is_shown_once_and_kept_nowhere(staff, caplog):
     reply, secret = make_key(operator)
     assert status_with(secret) == 200
     assert "no-store" in reply.headers["Cache-Control"]
-    kept = [reply.cookies, dict(operator.session), caplog.text, *LogEntry.objects.values(), *ApiKey.objects.values()]
+    kept = [reply.cookies, dict(operator.session), caplog.text, *KeyEvent.objects.values(), *ApiKey.objects.values()]
     later = [operator.get(url).text for url in (KEYS, f"{KEYS}{ApiKey.objects.get().pk}/change/")]
     assert secret[9:] not in str([*kept, *later])
     assert "has this name already" in errors(submit(operator, f"{KEYS}add/", name="billing"))["name"]
 
 
-def test_limits_apply_at_once_and_a_role_never_changes(staff):
+def test_limits_apply_at_once(staff):
     operator = staff("operator")
     _, secret = make_key(operator, expires_at="2099-01-01T00:00")
-    submit(operator, f"{KEYS}{ApiKey.objects.get().pk}/change/", rate_limit="1", role="operator")
-    assert (ApiKey.objects.get().role, ApiKey.objects.get().expires_at.year) == ("service", 2099)
+    submit(operator, f"{KEYS}{ApiKey.objects.get().pk}/change/", rpm="1")
+    assert ApiKey.objects.get().expires_at.year == 2099
     assert 429 in [status_with(secret) for _ in range(3)]
 
 
@@ -83,6 +85,62 @@ def test_nobody_makes_a_key_that_can_do_more_than_they_can(staff):
     finance = grant(staff("finance"), "add_apikey")
     assert "more than you can" in errors(submit(finance, f"{KEYS}add/", name="k", role="operator"))["role"]
     assert status_with(make_key(finance, role="analyst")[1]) == 200
+
+
+def test_nobody_gets_such_a_key_by_changing_or_rotating_another(staff):
+    finance = grant(staff("finance"), "add_apikey", "change_apikey")
+    make_key(finance, role="analyst")
+    make_key(staff("operator"), name="strong", role="operator")
+    own, strong = ApiKey.objects.order_by("pk")
+    assert "more than you can" in errors(submit(finance, f"{KEYS}{own.pk}/change/", role="operator"))["role"]
+    assert "more than you can" in said(submit(finance, f"{KEYS}{strong.pk}/rotate/"))
+    assert list(ApiKey.objects.order_by("pk").values_list("role", "digest")) == [
+        ("analyst", own.digest),
+        ("operator", strong.digest),
+    ]
+
+
+def test_the_form_sets_all_that_the_api_does_and_saving_it_untouched_changes_nothing(staff, set_policy, api):
+    set_policy(items=ITEMS)
+    terms = {"project": "default", "user_id": "ann", "rpm": 5, "tpm": 900}
+    rows = {"models__model": ["auto", "haiku"], "metadata__name": "team", "metadata__value": "<b>maps</b>"}
+    make_key(operator := staff("operator"), expires_at="2099-01-01T10:00", **terms, **rows)
+    key = ApiKey.objects.get(name="billing")
+    shown = api.get(f"/v1/keys/{key.public_id}").json()
+    assert shown | terms | {"models": ["auto", "haiku"], "metadata": {"team": "<b>maps</b>"}} == shown
+    assert submit(operator, f"{KEYS}{key.pk}/change/").status_code == 302
+    assert key.events.count() == 1
+    assert "&lt;b&gt;maps" in operator.get(f"/admin/keys/{key.pk}/").text
+    submit(operator, f"{KEYS}{key.pk}/change/", models__model=None, project="")
+    assert api.get(f"/v1/keys/{key.public_id}").json() == shown | {"models": [], "project": None}
+
+
+@pytest.mark.parametrize("rotating", [False, True])
+def test_a_form_that_is_sent_twice_makes_one_secret_and_shows_it_both_times(staff, monkeypatch, rotating):
+    operator, url = staff("operator"), f"{KEYS}add/"
+    if rotating:
+        make_key(operator)
+        url = f"{KEYS}{ApiKey.objects.get().pk}/rotate/"
+    form = operator.get(url)
+    first, second = (re.search(SECRET, submit(operator, url, form, name="billing").text)[0] for _ in range(2))
+    assert (first, status_with(second), KeyEvent.objects.count()) == (second, 200, 1 + rotating)
+    assert not re.search(SECRET, submit(staff("operator"), url, form, name="billing").text)
+    monkeypatch.setattr(shown_once, "SHOWN_FOR", timedelta(0))
+    assert "already sent" in said(submit(operator, url, form, name="billing"))
+    assert status_with(first) == 200
+
+
+def test_a_keys_history_outlives_its_maker(staff):
+    maker = staff("operator")
+    make_key(maker)
+    key = ApiKey.objects.get().pk
+    submit(maker, f"{KEYS}{key}/change/", name="renamed")
+    submit(maker, f"{KEYS}{key}/rotate/", grace_seconds=3600)
+    act(maker, KEYS, "revoke", key, post="yes")
+    maker.user.delete()
+    history = staff("analyst").get(f"{KEYS}{key}/history/", follow=True).text
+    assert re.findall(r">(\w+ed)\.<", history) == ["Revoked", "Rotated", "Changed", "Created"]
+    assert history.count(maker.user.username) == 4
 
 
 def test_only_a_superuser_changes_people_or_roles_whatever_was_granted(staff):
@@ -155,11 +213,3 @@ def test_someone_with_no_role_sees_nothing(staff):
         "catalog/item/prices/",
     ):
         assert nobody.get(f"/admin/{page}").status_code == 403, page
-
-
-@pytest.mark.parametrize(("role", "name"), [("operator", "billing"), ("service", "renamed")])
-def test_a_key_that_can_edit_the_policy_keeps_the_name_that_its_edits_go_by(staff, role, name):
-    operator = staff("operator")
-    make_key(operator, role=role)
-    assert submit(operator, f"{KEYS}{ApiKey.objects.get().pk}/change/", name="renamed").status_code == 302
-    assert ApiKey.objects.get().name == name

@@ -1,0 +1,53 @@
+"""One key: what it may do, what it has spent, its budgets, its recent decisions and its history."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from billing.spend.measures import total
+from billing.spend.query import Selection, totals
+from routingplane.access.admin.api_keys import state_badge
+from routingplane.access.models import ApiKey
+from routingplane.audit.models import Result
+from routingplane.core.pages import page, render_page
+from rules.admin.pickers import model_names
+
+RECENT_DECISIONS = 10
+RECENT_EVENTS = 100
+
+
+@page("access.view_apikey")
+def key_page(request: HttpRequest, number: int) -> HttpResponse:
+    key, now = get_object_or_404(ApiKey, pk=number), datetime.now(UTC)
+    names, may = model_names(), request.user.has_perm
+    context: dict[str, Any] = {
+        "key": key,
+        "state": state_badge(key),
+        "models": [names.get(item, item) for item in key.allowed_models or ()],
+        "metadata": sorted((key.metadata or {}).items()),
+        "old_secrets": key.old_secrets.filter(valid_until__gt=now, key__revoked_at=None).order_by("valid_until"),
+        "events": key.events.order_by("-at", "-id")[:RECENT_EVENTS],
+        "writable": not key.revoked_at and may("access.change_apikey"),
+    }
+    if may("billing.view_entry"):
+        context["spend"] = _spend(key, now, names)
+    if may("audit.view_result"):
+        decisions = Result.objects.filter(key_id=key.public_id).exclude(key_id="").defer("record")
+        context["decisions"] = decisions.order_by("-period_at")[:RECENT_DECISIONS]
+    return render_page(request, "access/key.html", f"API key {key.name}", **context)
+
+
+def _spend(key: ApiKey, now: datetime, names: dict[str, str]) -> dict[str, Any]:
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    by_item = totals(Selection(since=today.replace(day=1), key_id=key.public_id), "item")
+    dearest_first = sorted(by_item.items(), key=lambda row: -row[1].cost)
+    return {
+        "periods": [
+            ("Today (UTC)", total(totals(Selection(since=today, key_id=key.public_id)).values())),
+            ("This month", total(by_item.values())),
+            ("All time", total(totals(Selection(key_id=key.public_id)).values())),
+        ],
+        "by_item": [(names.get(item, item), spent) for (item,), spent in dearest_first],
+    }
