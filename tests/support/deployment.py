@@ -125,9 +125,10 @@ class Deployment:
             return connection.execute(statement, parameters or ()).fetchall()
 
     def create_key(self, role, project=None, name=None):
-        binding = ["--project", project] if project else []
-        name = name or f"{role}-{secrets.token_hex(3)}"
-        return self.run("key", "create", name, "--role", role, *binding).stdout.strip()
+        reply = self.api.post(
+            "/v1/keys", {"name": name or f"{role}-{secrets.token_hex(3)}", "role": role, "project": project}
+        )
+        return reply["key"]
 
     def create_user(self, *roles, name=None):
         """An admin user in these role groups, or a superuser where none is given."""

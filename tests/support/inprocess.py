@@ -12,7 +12,8 @@ from django.db import connection
 from django.db.backends.signals import connection_created
 from django.test import Client
 
-from routingplane.access import keys
+from routingplane.access import key_management, keys
+from routingplane.access.key_management import KeyTerms
 from routingplane.access.models import ApiKey
 from rules import publish
 from rules.engine.document import parse
@@ -24,7 +25,11 @@ class Api:
     """The API with one key. A reply is Django's response: `.status_code`, `.json()`."""
 
     def __init__(self, role="operator", project=None, **terms):
-        self.key = keys.create(ApiKey(name=f"{role} tests", role=role, project_id=project, **terms))
+        _, self.key = key_management.create(KeyTerms(f"{role} tests", role, project), terms.pop("created_by", "tests"))
+        if terms:
+            row = ApiKey.objects.filter(digest=keys.digest(self.key))
+            row.update(**terms)
+            keys.changed(row.get())
         self.client = Client(headers={"Authorization": f"Bearer {self.key}"})
 
     def call(self, method, path, body=None, **headers):
