@@ -5,14 +5,15 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, CommandParser
 
-from routingplane.access import keys
-from routingplane.access.models import ApiKey
+from routingplane.access import key_management
+from routingplane.access.key_management import KeyTerms
 from routingplane.demo import sample
 from routingplane.management import install
 from routingplane.server import start
 from rules.models import Version
 
 HOST = "127.0.0.1"
+KEY_NAME = "demo"
 REQUEST = '{"model": "auto", "user_id": "user-1", "prompt": "Hello"}'
 
 
@@ -38,8 +39,9 @@ class Command(BaseCommand):
         user = User.objects.update_or_create(username="admin", defaults={"is_staff": True, "is_superuser": True})[0]
         user.set_password(password)
         user.save()
-        keys.revoke(ApiKey.objects.filter(created_by=sample.AUTHOR).values_list("id", flat=True))
-        key = keys.create(ApiKey(name="demo", role="operator", created_by=sample.AUTHOR))
+        for old in key_management.named(KEY_NAME).filter(created_by=sample.AUTHOR):
+            key_management.revoke(old, sample.AUTHOR)
+        _, key = key_management.create(KeyTerms(KEY_NAME, "operator"), sample.AUTHOR)
         self.stdout.write(f"""
 Admin:     {address}/admin/
 User:      admin
