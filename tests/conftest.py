@@ -13,7 +13,7 @@ from tests.support import programs  # noqa: E402
 from tests.support.browser import open_page  # noqa: E402
 from tests.support.deployment import Deployment  # noqa: E402
 
-pytest_plugins = ["tests.support.inprocess"]
+pytest_plugins = ["tests.support.inprocess", "tests.support.stores"]
 
 MARKER_OF_FIXTURE = {"production": "services", "page": "browser"}
 

@@ -1,0 +1,119 @@
+import asyncio
+import threading
+from contextvars import ContextVar
+
+import pytest
+
+from routingplane.core import queues, threads
+from routingplane.core.errors import Busy
+from routingplane.core.queues import BatchQueue, CommitQueue
+
+
+def run(coroutine):
+    """In a thread of its own, since a browser test may have left an event loop in this one."""
+    outcome = []
+    thread = threading.Thread(target=lambda: outcome.append(asyncio.run(coroutine)))
+    thread.start()
+    thread.join(30)
+    return outcome[0]
+
+
+def together(*coroutines):
+    async def gather():
+        return await asyncio.gather(*coroutines, return_exceptions=True)
+
+    return run(gather())
+
+
+def test_items_that_arrive_together_share_one_trip_and_keep_their_own_errors():
+    batches = []
+
+    def halve(numbers):
+        batches.append(numbers)
+        return [ValueError(each) if each % 2 else each // 2 for each in numbers]
+
+    queue = BatchQueue(halve)
+    first, odd, last = together(*map(queue.submit, (2, 3, 8)))
+    assert (first, odd.args, last, batches) == (1, (3,), 4, [[2, 3, 8]])
+
+
+def test_an_item_is_handled_though_its_caller_is_cancelled():
+    handled = []
+    queue = BatchQueue(lambda items: handled.extend(items) or items)
+
+    async def cancel_one():
+        gone = asyncio.ensure_future(queue.submit("gone"))
+        await asyncio.sleep(0)
+        gone.cancel()
+        return await queue.submit("stays")
+
+    assert (run(cancel_one()), handled) == ("stays", ["gone", "stays"])
+
+
+def test_one_projects_bad_write_fails_no_other():
+    def commit(items, _):
+        if "bad" in items:
+            raise ArithmeticError("out of range")
+        return items
+
+    queue = CommitQueue(commit)
+    outcomes = together(*(queue.submit(item, item) for item in ("a", "b", "bad", "c", "d")))
+    assert [type(each) if each != str(each) else each for each in outcomes] == ["a", "b", ArithmeticError, "c", "d"]
+
+
+def test_a_locked_project_is_refused_and_stays_out_of_the_shared_commits(monkeypatch):
+    monkeypatch.setattr(queues, "PATIENCE_SECONDS", 0)
+    shared = []
+
+    def commit(items, lock_wait_ms):
+        if lock_wait_ms == queues.SHARED_LOCK_WAIT_MS:
+            shared.append(items)
+        if "locked" in items:
+            raise Busy("locked")
+        return items
+
+    queue = CommitQueue(commit)
+    for _ in range(2):
+        one, locked, other = together(*(queue.submit(item, item) for item in ("a", "locked", "b")))
+        assert (one, type(locked), other) == ("a", Busy, "b")
+    assert shared == [["a", "locked", "b"], ["a", "b"]]
+
+
+def test_a_write_goes_through_once_its_lock_is_free():
+    tries = iter([True, True, True, False])
+
+    def commit(items, _):
+        if next(tries):
+            raise Busy("locked")
+        return items
+
+    assert together(CommitQueue(commit).submit("project", "item")) == ["item"]
+
+
+def test_one_project_cannot_take_every_thread():
+    release = threading.Event()
+
+    async def crowd():
+        stuck = [asyncio.ensure_future(threads.run_for("locked", release.wait, 20)) for _ in range(20)]
+        await asyncio.sleep(0)
+        await threads.run_for("other", release.set)
+        return all(await asyncio.gather(*stuck))
+
+    assert run(crowd())
+
+
+def test_a_pool_passes_context_variables_on():
+    variable = ContextVar("variable")
+
+    async def read():
+        variable.set("seen")
+        return await threads.run(variable.get)
+
+    assert run(read()) == "seen"
+
+
+def test_inline_work_stays_in_the_callers_thread():
+    queue = BatchQueue(lambda items: [threading.current_thread()])
+    assert threads.run_inline(queue.submit(None)) is threading.current_thread()
+    with pytest.raises(RuntimeError, match="cannot run inline"):
+        threads.run_inline(asyncio.sleep(0))

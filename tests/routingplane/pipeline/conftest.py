@@ -1,0 +1,1 @@
+from tests.billing.world import world  # noqa: F401 - a fixture
