@@ -1,21 +1,11 @@
-"""Our own app, and the two libraries whose pages stand beside its own under one heading."""
-
-from axes.apps import AppConfig as AxesConfig
-from django.apps import AppConfig
-from django.contrib.auth.apps import AuthConfig
-
-_HEADING = "People and keys"
+from django.apps import AppConfig, apps
 
 
 class Access(AppConfig):
-    default = True
     name = "routingplane.access"
-    verbose_name = _HEADING
+    verbose_name = "People and keys"
 
-
-class People(AuthConfig):
-    verbose_name = _HEADING
-
-
-class FailedSignIns(AxesConfig):
-    verbose_name = _HEADING
+    def ready(self) -> None:
+        # The pages of these two libraries stand beside ours in the admin, under the same heading.
+        for label in ("auth", "axes"):
+            apps.get_app_config(label).verbose_name = self.verbose_name

@@ -1,12 +1,10 @@
-"""API keys: knowing a caller from memory, and making and revoking keys."""
+"""Knowing the caller behind a secret, from memory. `key_management` makes and changes the keys."""
 
-import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 
 from routingplane.access import last_use
@@ -24,27 +22,9 @@ def digest(secret: str) -> str:
     return sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def changed(key: ApiKey, *former_digests: str) -> None:
-    """Call in the transaction that changes a key. Name any digest that the key had and no longer has."""
-    touch(TOPIC, key.digest, *key.old_secrets.values_list("digest", flat=True), *former_digests)
-
-
-@transaction.atomic
-def create(key: ApiKey) -> str:
-    """Save a new key, and give its secret, which cannot be had again."""
-    secret = "rp-" + secrets.token_hex(24)
-    key.prefix, key.digest = secret[:9], digest(secret)
-    key.save()
-    changed(key)
-    return secret
-
-
-@transaction.atomic
-def revoke(ids: Iterable[int]) -> int:
-    active = ApiKey.objects.filter(id__in=ids, revoked_at=None)
-    for key in active:
-        changed(key)
-    return active.update(revoked_at=timezone.now())
+def changed(key: ApiKey) -> None:
+    """Call in the transaction that changes a key. Every process then reads all of the key's secrets again."""
+    touch(TOPIC, key.digest, *key.old_secrets.values_list("digest", flat=True))
 
 
 def _load(digests: Collection[str] | None) -> dict[str, Caller]:
@@ -77,7 +57,7 @@ def secret_in(authorization: str | None, x_api_key: str | None = None) -> str:
 async def authenticate(secret: str) -> Caller:
     """The caller whose key this is. Its rate limits are checked apart, by `rates.admit`."""
     if not secret:
-        raise Unauthenticated("Send an API key as `Authorization: Bearer KEY`.")
+        raise Unauthenticated("Send an API key as `Authorization: Bearer KEY` or `x-api-key: KEY`.")
     if (caller := await _callers.find(digest(secret))) is None:
         raise Unauthenticated("This API key is unknown or revoked.")
     if caller.expires_at and caller.expires_at <= datetime.now(UTC):

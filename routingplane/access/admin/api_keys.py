@@ -98,7 +98,7 @@ class KeyAdmin(RowAdmin):
         if not self.has_change_permission(request):
             raise PermissionDenied
         key = get_object_or_404(ApiKey, pk=number)
-        form = RotationForm(request.POST or None, initial={"prefix": key.prefix})
+        form = RotationForm(request.POST or None, initial={"old_prefix": key.prefix})
         if not form.is_valid():
             return self.render(request, "access/rotate.html", f"Rotate {key.name}", key=key, form=form)
         try:
@@ -110,13 +110,13 @@ class KeyAdmin(RowAdmin):
             return redirect("key", key.pk)
 
     def _rotate(
-        self, request: HttpRequest, key: ApiKey, grace_seconds: int, prefix: str, token: str
+        self, request: HttpRequest, key: ApiKey, grace_seconds: int, old_prefix: str, token: str
     ) -> tuple[ApiKey, str]:
         with self.changing(request) as change:
             shown_once.check_not_sent_before(request)
             key.refresh_from_db()
             check_may_hold(request.user, key.role)
-            if key.prefix != prefix:
+            if key.prefix != old_prefix:
                 raise Conflict("This key was rotated after you opened the form.")
             change.what = f'Rotated the key "{key.name}"'
             author, secret = request.user.get_username(), shown_once.secret_for(request)

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -93,14 +94,14 @@ class KeyForm(RowForm):
 
     def complete(self) -> None:
         names = [name for name in COLUMNS if self.adding or name in self.changed_data]
-        given = {name: None if (value := self.cleaned_data[name]) == "" else value for name in names}
+        given: dict[str, Any] = {name: None if (value := self.cleaned_data[name]) == "" else value for name in names}
         if given.get("project"):
             given["project"] = given["project"].pk
         self.terms: Any = convert(given, KeyTerms if self.adding else KeyChanges)
         check_may_hold(self.user, self.cleaned_data["role"])
         if not self.adding:
             check_may_hold(self.user, self.instance.role)
-        if given.get("expires_at") and self.terms.expires_at <= timezone.now():
+        if given.get("expires_at") and datetime.fromisoformat(given["expires_at"]) <= timezone.now():
             raise Invalid("This is in the past. To stop a key now, revoke it.", "expires_at")
         if "name" in given and key_management.named(given["name"]).exists():
             raise Invalid("A key has this name already. If its secret is lost, rotate it.", "name")
@@ -114,4 +115,5 @@ class RotationForm(forms.Form):
         help_text="Leave time to give the new secret to the service. If the old one has leaked, stop it at once.",
     )
     token = forms.CharField(widget=forms.HiddenInput, initial=shown_once.new_token)
-    prefix = forms.CharField(widget=forms.HiddenInput)
+    # The secret that the form was opened for.
+    old_prefix = forms.CharField(widget=forms.HiddenInput)
