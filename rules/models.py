@@ -88,6 +88,9 @@ class Review(models.Model):
     enabled = models.BooleanField(default=False)
     second_person = models.BooleanField(default=False)
     editors = models.JSONField(default=list)
+    editor_ids = models.JSONField(null=True, blank=True, help_text="The editors' accounts, which outlast a new name.")
+    notes = models.JSONField(null=True, blank=True, help_text="What editors and the approver wrote about the draft.")
+    environment = models.JSONField(null=True, blank=True, help_text="Variables that wait in the draft.")
     approved_by = models.CharField(max_length=MAX_ID, blank=True)
     approved_digest = models.CharField(max_length=64, blank=True)
 

@@ -16,7 +16,7 @@ from rules.review import workflow
 
 T = TypeVar("T")
 # Not part of any policy, and changed without a form.
-_OPERATIONAL = ("in_service", "secret")
+_OPERATIONAL = ("in_service", "secret", "changed")
 _POSITION = re.compile(r"(?<=\(at )(?:rules|items|providers)\[\d+\]\.?")
 
 
