@@ -41,6 +41,28 @@ def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
             raise BadAnswer from None
 
 
+class _Typed(msgspec.Struct):
+    type: str = ""
+
+
+_TYPED = msgspec.json.Decoder(_Typed)
+
+
+def decode_event(
+    name: bytes, data: bytes, decoder: msgspec.json.Decoder[T], known: tuple[str, ...]
+) -> tuple[str, T | None]:
+    """An event's type, and the event. One of a type that starts with none of `known` may have any shape."""
+    if data == b"[DONE]":
+        return "", None
+    try:
+        event = decode(data, decoder)
+    except BadAnswer:
+        if (kind := decode(data, _TYPED).type or name.decode("latin-1")).startswith(known):
+            raise
+        return kind, None
+    return getattr(event, "type", "") or name.decode("latin-1"), event
+
+
 class Sink:
     """The events of an answer. This one only counts them, which is all that an answer passing through needs."""
 

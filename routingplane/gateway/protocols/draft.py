@@ -67,6 +67,13 @@ class Draft:
             self.options["stop"] = stop[:most]
             self.dropped.append("stop")
 
+    def refuse_blank_stops(self) -> None:
+        """Claude refuses a stop sequence that is only white space."""
+        if not all(each.strip() for each in self.options.get("stop", ())):
+            self.dropped.append("stop")
+            if kept := [each for each in self.options.pop("stop") if each.strip()]:
+                self.options["stop"] = kept
+
     def start_with_user(self) -> None:
         if not self.turns or self.turns[0].role != "user":
             self.turns.insert(0, Turn("user", [Text(NO_TEXT)]))

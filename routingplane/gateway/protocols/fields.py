@@ -107,3 +107,7 @@ def split_answer(data: bytes) -> Fields:
         return split(data)
     except UNREADABLE:
         return {name: Raw(json.dumps(value)) for name, value in json.loads(data).items() if name.isprintable()}
+
+
+def opened_answer(data: bytes) -> Any:
+    return _ANY.decode(lenient(data))

@@ -1,6 +1,6 @@
 """Keep a hidden model's name and vendor out of an answer that passes through."""
 
-from routingplane.gateway.protocols.fields import Fields
+from routingplane.gateway.protocols.fields import Fields, is_object, join, split_answer
 
 _TELLING = ("provider", "x_groq", "system_fingerprint", "openrouter_metadata")
 
@@ -11,3 +11,11 @@ def hide(fields: Fields, shown_as: str) -> Fields:
     for name in _TELLING:
         fields.pop(name, None)
     return fields
+
+
+def hide_within(data: bytes, name: str, shown_as: str) -> bytes:
+    """For an event that holds the answer under `name`."""
+    fields = hide(split_answer(data), shown_as)
+    if name in fields and is_object(fields[name]):
+        fields[name] = hide(split_answer(bytes(fields[name])), shown_as)
+    return join(fields)

@@ -18,7 +18,8 @@ _LOOK_BACK = 200
 def needs_cache_marks(protocol: str, quirks: Quirks) -> bool:
     """Whether a provider caches only what is marked."""
     if protocol == "converse":
-        return quirks.family in ("claude", "nova")
+        # A model that is not recognised is often a profile or an alias of one of these.
+        return quirks.family in ("claude", "nova", "")
     return protocol == "messages" or (protocol == "chat" and quirks.chat_cache_marks)
 
 

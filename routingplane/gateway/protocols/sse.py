@@ -1,7 +1,9 @@
 """Server-sent events, read as the bytes arrive."""
 
+from functools import lru_cache
+
 from routingplane.gateway.protocols.fields import Fields, join
-from routingplane.gateway.protocols.neutral import BadAnswer
+from routingplane.gateway.protocols.neutral import BadAnswer, label
 
 MAX_EVENT = 32 << 20
 # The name given to a comment, by which a server shows that it is still there.
@@ -60,6 +62,16 @@ def event(data: bytes) -> bytes:
 def named_event(name: str, data: bytes) -> bytes:
     """Anthropic's SDK drops an event that has no name."""
     return b"event: %b\ndata: %b\n\n" % (name.encode(), data)
+
+
+@lru_cache(maxsize=256)
+def _heading(name: str) -> bytes:
+    return b"event: %b\n" % label(name).encode()
+
+
+def relayed_event(name: str, data: bytes) -> bytes:
+    """An event under the name that a provider gave it. Nothing for one with no name, such as OpenRouter's `[DONE]`."""
+    return b"%bdata: %b\n\n" % (_heading(name[:64]), data) if name else b""
 
 
 def typed_event(fields: Fields) -> bytes:

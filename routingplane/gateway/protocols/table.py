@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Raw
 
 from routingplane.core.errors import Invalid
-from routingplane.gateway.protocols import chat, embeddings
+from routingplane.gateway.protocols import chat, converse, embeddings, gemini, messages, responses
 from routingplane.gateway.protocols.draft import Draft
 from routingplane.gateway.protocols.fields import NULL, check_objects, join, read_fields
 from routingplane.gateway.protocols.forwarding import Forward, droppable
@@ -18,6 +18,10 @@ from routingplane.gateway.protocols.target import Outgoing, Target
 
 PROTOCOLS: dict[str, Protocol] = {
     "chat": chat.PROTOCOL,
+    "responses": responses.PROTOCOL,
+    "messages": messages.PROTOCOL,
+    "gemini": gemini.PROTOCOL,
+    "converse": converse.PROTOCOL,
 }
 _DOORS: dict[str, Door] = {name: protocol.door for name, protocol in PROTOCOLS.items() if protocol.door}
 # Errors at the door for embeddings are spelt as at chat's.
