@@ -27,7 +27,7 @@ def gateway(stage: Stage) -> Iterator[Result]:
     assert float(budget["spent_usd"]) > 0, f"the budgeted calls were not booked: {budget}"
     yield load.ratio("Gateway rate, no budget, to LiteLLM's", ours, litellm, at_least=10)
     yield load.ratio("Gateway rate, no budget, to Portkey's", ours, portkey)
-    yield load.ratio("Gateway rate, hold and settlement, to LiteLLM's", budgeted, litellm, at_least=7)
+    yield load.ratio("Gateway rate, hold and settlement, to LiteLLM's", budgeted, litellm, at_least=14)
 
     (web, *supervisor), (theirs, *_) = load.megabytes(stage.deployment.webs[0]), load.megabytes(stage.litellm)
     basis = f"{web:.0f} MB (its supervisor: {sum(supervisor):.0f} MB) against {theirs:.0f} MB"

@@ -1,12 +1,16 @@
-"""An OpenAI-style provider that answers at once, so that what is measured is the gateway before it.
+"""A provider of chat and Messages that answers at once, so that what is measured is the gateway before it.
 
-It never parses a request, and costs some microseconds for each. `python -m benchmarks.provider PORT` runs it.
+It never parses a request, and costs some microseconds for each. A request that says LONG_STREAM gets a long stream at
+full speed, and one that says PACED_STREAM gets the same one chunk at a time.
+`python -m benchmarks.provider PORT` runs it.
 """
 
 import asyncio
 import json
 import re
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -19,28 +23,64 @@ ANSWER = "The capital of Australia is Canberra."
 USAGE = {"prompt_tokens": 20, "completion_tokens": 8, "total_tokens": 28}
 LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
 STREAM = re.compile(rb'"stream": ?true')
+LONG_STREAM, PACED_STREAM = "Write at length.", "Write at length, slowly."
+LONG_CHUNKS, WORD = 500, "word "
+SECONDS_A_CHUNK = 0.01
+_STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+_NOT_FOUND = b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n"
 
 
 def _completion(kind: str, choices: list[dict], **more: object) -> str:
     return json.dumps({"id": "chatcmpl-1", "object": kind, "created": 1, "model": "m", "choices": choices, **more})
 
 
-def _response(content_type: str, body: str) -> bytes:
-    return f"HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+def _message(content: list[dict], stop_reason: str | None) -> dict:
+    usage = {"input_tokens": 20, "output_tokens": 8}
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "stop_sequence": None}
+    return head | {"content": content, "stop_reason": stop_reason, "usage": usage}
 
 
-_message = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
-_events = [
-    *(
-        _completion("chat.completion.chunk", [{"index": 0, "delta": {"content": f"{word} "}}])
-        for word in ANSWER.split()
-    ),
-    _completion("chat.completion.chunk", [{"index": 0, "delta": {}, "finish_reason": "stop"}]),
-    _completion("chat.completion.chunk", [], usage=USAGE),
-    "[DONE]",
-]
-WHOLE = _response("application/json", _completion("chat.completion", [_message], usage=USAGE))
-STREAMED = _response("text/event-stream", "".join(f"data: {event}\n\n" for event in _events))
+def _chat_events(words: list[str]) -> list[str]:
+    chunk = partial(_completion, "chat.completion.chunk")
+    events = [
+        *(chunk([{"index": 0, "delta": {"content": word}}]) for word in words),
+        chunk([{"index": 0, "delta": {}, "finish_reason": "stop"}]),
+        chunk([], usage=USAGE),
+        "[DONE]",
+    ]
+    return [f"data: {event}\n\n" for event in events]
+
+
+def _messages_events(words: list[str]) -> list[str]:
+    events: list[dict] = [
+        {"type": "message_start", "message": _message([], None)},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+        *({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}} for word in words),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 8}},
+        {"type": "message_stop"},
+    ]
+    return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+
+
+class Answers:
+    """One protocol's answers, as they go on the wire."""
+
+    def __init__(self, whole: str, events: Callable[[list[str]], list[str]]) -> None:
+        def pieces(words: list[str]) -> list[bytes]:
+            return [_STREAM_HEAD, *(f"{len(each):x}\r\n{each}\r\n".encode() for each in (*events(words), ""))]
+
+        head = f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {len(whole)}\r\n\r\n"
+        self.whole = (head + whole).encode()
+        self.short = b"".join(pieces([f"{word} " for word in ANSWER.split()]))
+        self.long = pieces([WORD] * LONG_CHUNKS)
+
+
+_choice = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
+ANSWERS = {
+    b"/v1/chat/completions": Answers(_completion("chat.completion", [_choice], usage=USAGE), _chat_events),
+    b"/v1/messages": Answers(json.dumps(_message([{"type": "text", "text": ANSWER}], "end_turn")), _messages_events),
+}
 
 
 class Connection(asyncio.Protocol):
@@ -54,8 +94,25 @@ class Connection(asyncio.Protocol):
             end = head + 4 + (int(length[1]) if length else 0)
             if len(self.received) < end:
                 return
-            self.transport.write(STREAMED if STREAM.search(self.received, head, end) else WHOLE)
+            self.answer(bytes(self.received[:end]))
             del self.received[:end]
+
+    def answer(self, request: bytes) -> None:
+        if request.startswith(b"GET"):
+            self.transport.write(ANSWERS[b"/v1/chat/completions"].whole)
+        elif not (answers := ANSWERS.get(request.split(b" ", 2)[1].partition(b"?")[0])):
+            self.transport.write(_NOT_FOUND)
+        elif not STREAM.search(request):
+            self.transport.write(answers.whole)
+        elif PACED_STREAM.encode() in request:
+            self.pace(iter(answers.long))
+        else:
+            self.transport.write(b"".join(answers.long) if LONG_STREAM.encode() in request else answers.short)
+
+    def pace(self, pieces: Iterator[bytes]) -> None:
+        if (piece := next(pieces, None)) and not self.transport.is_closing():
+            self.transport.write(piece)
+            asyncio.get_running_loop().call_later(SECONDS_A_CHUNK, self.pace, pieces)
 
 
 class Provider(Process):

@@ -63,8 +63,12 @@ class LiteLLM(Peer):
         self.port, key = free_port(), f"sk-{secrets.token_hex(16)}"
         self.headers = {"Authorization": f"Bearer {key}"}
         upstream = {"model": "openai/gpt-4o-mini", "api_base": provider_url, "api_key": "unused"}
+        claude = upstream | {"model": "anthropic/claude-sonnet-4-5", "api_base": provider_url.removesuffix("/v1")}
+        models = {"auto": upstream, "by-chat": upstream, "by-messages": claude}
         config = {
-            "model_list": [{"model_name": "auto", "litellm_params": upstream}],
+            "model_list": [{"model_name": name, "litellm_params": params} for name, params in models.items()],
+            # Otherwise it would turn Messages into Responses, and not into chat.
+            "litellm_settings": {"use_chat_completions_url_for_anthropic_messages": True},
             "general_settings": {"master_key": key},
         }
         (directory / "litellm.yaml").write_text(json.dumps(config))

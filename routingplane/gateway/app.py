@@ -3,22 +3,22 @@
 import asyncio
 import logging
 import traceback
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 
-import aiohttp
 import msgspec
+from django.conf import settings
 
 from routingplane.access.caller import Caller
 from routingplane.core import database, threads
 from routingplane.core.errors import Refusal
 from routingplane.core.http import Gone, Receive, Scope, Send
-from routingplane.gateway import entry, upstream
-from routingplane.gateway.chat import MAX_BODY
+from routingplane.gateway import entry
 from routingplane.gateway.checks import flaw_in
-from routingplane.gateway.events import DONE, event
 from routingplane.gateway.exchange import Exchange
-from routingplane.gateway.fields import join
+from routingplane.gateway.protocols import keep_alive
+from routingplane.gateway.protocols.fields import join
+from routingplane.gateway.providers import transport
 from routingplane.gateway.refusals import Final, refuse
 from routingplane.gateway.selector import chosen_ids
 from routingplane.gateway.serving import Admitted, Run
@@ -26,10 +26,10 @@ from routingplane.pipeline import answers, gateway_calls
 from routingplane.pipeline.escalating import escalate
 
 log = logging.getLogger(__name__)
+Handler = Callable[[Exchange, Caller], Awaitable[None]]
 MAX_ESCALATIONS = 2
 _LAST_SETTLEMENTS_SECONDS = 5
 
-_session: aiohttp.ClientSession | None = None
 _open: set[Exchange] = set()
 
 
@@ -40,64 +40,67 @@ class Selected(msgspec.Struct):
     decision: answers.Decision | None
 
 
-async def _run(exchange: Exchange, admitted: Admitted) -> Run:
-    global _session
-    _session = _session or upstream.open_session()
-    run = Run(_session, exchange, admitted)
-    await run.serve()
-    return run
-
-
 async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
     """The first answer with no flaw; failing that, the last that there is."""
     for _ in range(MAX_ESCALATIONS):
-        if not (flaw := await threads.run(flaw_in, run.reply.outcomes, admitted.chat.fields)):
+        if not (flaw := await threads.run(flaw_in, run.answers, admitted.incoming.request)):
             break
         try:
-            routed = await threads.run(partial(escalate, run.record, by_gateway=True))
+            routed = await escalate(run.record, by_gateway=True)
             if routed.repeat or routed.record.status != "run":
                 break
-            better = await _run(exchange, admitted._replace(routed=routed))
+            run = await Run(exchange, admitted._replace(routed=routed)).serve()
         except Refusal:
             break
         exchange.reply_headers[b"x-routing-escalated"] = flaw.encode()
-        run = better
     run.label()
     return run
 
 
-async def _chat(exchange: Exchange, caller: Caller, data: bytes) -> None:
-    admitted = await entry.admit_chat(exchange, caller, data)
-    run = await _run(exchange, admitted)
-    if admitted.chat.stream:
-        # Only now, so that a client that has seen the end finds the call in the ledger.
-        await exchange.stream(event(DONE), last=True)
+async def _call(exchange: Exchange, caller: Caller) -> None:
+    admitted = await entry.admit_call(exchange, caller)
+    if admitted.incoming.stream:
+        exchange.keep_alive(keep_alive(exchange.door), settings.GATEWAY_KEEP_ALIVE_SECONDS)
+    run = await Run(exchange, admitted).serve()
+    if admitted.incoming.stream:
+        # The stream ends only now, so that a client that has seen its end finds the call in the ledger.
+        await exchange.stream(run.body, last=True)
         return
-    if run.record.decision.escalate:
+    if run.record.decision.escalate and run.answers:
         run = await _escalated(exchange, admitted, run)
     await exchange.answer(200, run.body)
 
 
-async def _select(exchange: Exchange, caller: Caller, data: bytes) -> None:
-    selection, admitted = await entry.admit_selection(exchange, caller, data)
+async def _count_tokens(exchange: Exchange, caller: Caller) -> None:
+    await exchange.answer(200, join({"input_tokens": await entry.count_tokens(exchange, caller)}))
+
+
+async def _select(exchange: Exchange, caller: Caller) -> None:
+    selection, admitted = await entry.admit_selection(exchange, caller)
     selected = Selected([], None)
     if admitted:
-        run = await _run(exchange, admitted)
-        answer = next((each.message.content for each in run.reply.outcomes if each.message), None)
-        selected = Selected(chosen_ids(answer, selection), answers.decision(run.record))
+        run = await Run(exchange, admitted).serve()
+        selected = Selected(chosen_ids(run.answers[0].text, selection), answers.decision(run.record))
     await exchange.answer(200, join(selected))
 
 
-ROUTES = {"/v1/chat/completions": _chat, "/v1/select": _select}
+# Each path's handler, and the protocol that its callers speak.
+ROUTES: dict[str, tuple[Handler, str]] = {
+    "/v1/chat/completions": (_call, "chat"),
+    "/v1/responses": (_call, "responses"),
+    "/v1/messages": (_call, "messages"),
+    "/v1/messages/count_tokens": (_count_tokens, "messages"),
+    "/v1/embeddings": (_call, "embeddings"),
+    "/v1/select": (_select, "chat"),
+}
 
 
-async def _handle(scope: Scope, exchange: Exchange) -> None:
+async def _handle(method: str, handler: Handler, exchange: Exchange) -> None:
     try:
-        if scope["method"] != "POST":
+        if method != "POST":
             exchange.reply_headers[b"allow"] = b"POST"
-            raise Final(405, "method_not_allowed", f'Method "{scope["method"]}" not allowed.')
-        caller = await entry.identify(exchange)
-        await ROUTES[scope["path"]](exchange, caller, await exchange.read(MAX_BODY))
+            raise Final(405, "method_not_allowed", f'Method "{method}" not allowed.')
+        await handler(exchange, await entry.identify(exchange))
     except Refusal as refusal:
         await refuse(exchange, refusal)
     except database.OUTAGE:
@@ -113,11 +116,12 @@ async def _handle(scope: Scope, exchange: Exchange) -> None:
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    exchange = Exchange(scope, receive, send)
+    handler, door = ROUTES[scope["path"]]
+    exchange = Exchange(scope, receive, send, door)
     _open.add(exchange)
     try:
         with suppress(Gone):
-            await _handle(scope, exchange)
+            await _handle(scope["method"], handler, exchange)
     finally:
         _open.discard(exchange)
         exchange.close()
@@ -132,5 +136,4 @@ async def shut_down() -> None:
             while _open:
                 await asyncio.sleep(0.02)
     await gateway_calls.close(_LAST_SETTLEMENTS_SECONDS)
-    if _session:
-        await _session.close()
+    await transport.close_shared_session()

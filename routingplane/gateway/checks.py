@@ -6,10 +6,10 @@ from typing import Any
 
 import re2
 from jsonschema import Draft202012Validator, ValidationError, validators
+from msgspec import Raw
 from referencing import Registry
 
-from routingplane.gateway.fields import Fields
-from routingplane.gateway.replies import Function, Message, Outcome
+from routingplane.gateway.protocols import Answer, Request, ToolCall
 
 MAX_REFERENCES = 20_000
 
@@ -54,54 +54,38 @@ def _defused(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _asked(fields: Fields, name: str) -> Any:
-    return json.loads(bytes(fields[name]), object_hook=_defused) if name in fields else None
-
-
-def _listed(fields: Fields, name: str) -> list[Any]:
-    return value if isinstance(value := _asked(fields, name), list) else []
-
-
-def _part(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else None
-
-
-def _unfit(text: Any, schema: Any) -> bool:
+def _unfit(text: str, schema: Raw | None) -> bool:
     try:
-        return _breaks(json.loads(text) if isinstance(text, str) else text, schema or {"type": "object"})
+        wanted = schema and json.loads(bytes(schema), object_hook=_defused)
+        return _breaks(json.loads(text), wanted or {"type": "object"})
     except (ValueError, RecursionError):
         return True
 
 
-def _bad_call(call: Function, fields: Fields) -> bool:
-    functions = [_part(tool, "function") for tool in _listed(fields, "tools")]
-    for function in functions + _listed(fields, "functions"):
-        if _part(function, "name") == call.name:
-            return _unfit(call.arguments or "{}", _part(function, "parameters"))
-    return True
+def _bad_call(call: ToolCall, request: Request) -> bool:
+    for tool in request.tools:
+        if (tool.name, tool.namespace) == (call.name, call.namespace):
+            return tool.kind == "function" and _unfit(call.arguments or "{}", tool.schema)
+    # Some tools that the caller runs, such as Anthropic's `bash`, have a schema that only their vendor knows.
+    return not request.features
 
 
-def _flaw(message: Message, fields: Fields) -> str | None:
-    if message.tool_calls or message.function_call:
-        return "broke_tool_schema" if any(_bad_call(call, fields) for call in message.calls()) else None
-    if message.refusal or message.audio or message.images:
-        return None
-    if not str(message.content or "").strip():
-        return "empty_answer"
-    tool_choice = _asked(fields, "tool_choice")
-    if tool_choice == "required" or _part(tool_choice, "type") == "function":
-        return "broke_tool_schema"
-    wanted = _asked(fields, "response_format")
-    if _part(wanted, "type") in ("json_object", "json_schema") and isinstance(message.content, str):
-        return "broke_json_schema" if _unfit(message.content, _part(_part(wanted, "json_schema"), "schema")) else None
-    return None
-
-
-def flaw_in(outcomes: list[Outcome], fields: Fields) -> str | None:
-    """`empty_answer`, `broke_json_schema` or `broke_tool_schema`; None if any of the choices will do."""
+def _flaw(answer: Answer, request: Request) -> str | None:
     # What a filter withheld, a stronger model is not asked to supply.
-    flaws = [
-        None if outcome.finish_reason == "content_filter" else _flaw(outcome.message or Message(), fields)
-        for outcome in outcomes
-    ]
-    return None if None in flaws else next(iter(flaws), "empty_answer")
+    if answer.stop in ("blocked", "paused"):
+        return None
+    if calls := answer.calls:
+        return "broke_tool_schema" if any(_bad_call(call, request) for call in calls) else None
+    if answer.refusal or answer.opaque:
+        return None
+    if not answer.text.strip():
+        return "empty_answer"
+    if request.choice and request.choice.mode == "required":
+        return "broke_tool_schema"
+    return "broke_json_schema" if request.format and _unfit(answer.text, request.format.schema) else None
+
+
+def flaw_in(answers: list[Answer], request: Request) -> str | None:
+    """`empty_answer`, `broke_json_schema` or `broke_tool_schema`; None if any of the choices will do."""
+    flaws = [_flaw(answer, request) for answer in answers]
+    return None if None in flaws else flaws[0]

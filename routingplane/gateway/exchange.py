@@ -1,18 +1,18 @@
 """One HTTP request and its answer, over bare ASGI."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from routingplane.core.errors import Unavailable
-from routingplane.core.http import Gone, Receive, Scope, Send, linger, read_body
+from routingplane.core.http import MIB, Gone, Receive, Scope, Send, linger, read_body
 
 Header = tuple[bytes, bytes]
+MAX_BODY = 32 * MIB
 
 _JSON = (b"content-type", b"application/json")
-_EVENTS = (
-    (b"content-type", b"text/event-stream; charset=utf-8"),
+_UNBUFFERED = (
     (b"cache-control", b"no-cache"),
     # nginx would otherwise hold chunks back.
     (b"x-accel-buffering", b"no"),
@@ -20,35 +20,44 @@ _EVENTS = (
 
 
 class Exchange:
-    __slots__ = (
-        "_cut_off",
-        "_deadline",
-        "_read",
-        "_receive",
-        "_scope",
-        "_send",
-        "_watcher",
-        "gone",
-        "headers",
-        "reply_headers",
-        "started",
-    )
+    """`door` is the protocol that the caller speaks.
 
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    `fail` is set once a provider's stream has reached its first content, and writes the events that end that stream
+    with an error.
+    """
+
+    stream_type = b"text/event-stream; charset=utf-8"
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send, door: str = "chat") -> None:
+        self.door = door
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.reply_headers: dict[bytes, bytes] = {}
+        self.fail: Callable[[int, str, str], bytes] | None = None
         self.started = self.gone = self._read = self._cut_off = False
         self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Task[None] | None = None
         self._deadline: asyncio.Timeout | None = None
+        self._idle = True
+        self._sending = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._ping: asyncio.Task[None] | None = None
 
-    async def read(self, limit: int) -> bytes:
-        body = await read_body(self._scope, self._receive, limit)
+    def header(self, name: bytes) -> str | None:
+        return None if (value := self.headers.get(name)) is None else value.decode("latin-1")
+
+    def list_dropped(self, names: tuple[str, ...]) -> None:
+        if names:
+            self.reply_headers[b"x-routing-dropped"] = ", ".join(names).encode()
+        else:
+            self.reply_headers.pop(b"x-routing-dropped", None)
+
+    async def read(self) -> bytes:
+        body = await read_body(self._scope, self._receive, MAX_BODY)
         self._read = True
         return body
 
     @asynccontextmanager
-    async def patience(self, seconds: float) -> AsyncIterator[None]:
+    async def patience(self, seconds: float | None) -> AsyncIterator[None]:
         """Raises TimeoutError after `seconds`, Gone as soon as the client leaves, and Unavailable on `cut_off`.
 
         Those interrupt nothing outside such a block, so they never cut into a hold or a settlement.
@@ -85,11 +94,34 @@ class Exchange:
         self.extend(0)
         self.gone = True
 
+    def keep_alive(self, event: bytes, seconds: float) -> None:
+        """Send `event` after every interval of `seconds` in which nothing else was sent. The first opens the stream."""
+        self._idle = True
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._tick, event, seconds)
+
+    def _tick(self, event: bytes, seconds: float) -> None:
+        if self._idle and not self._sending:
+            self._sending = True
+            opening, self.started = not self.started, True
+            self._ping = asyncio.create_task(self._send_keep_alive(event, opening))
+        self.keep_alive(event, seconds)
+
+    async def _send_keep_alive(self, event: bytes, opening: bool) -> None:
+        with suppress(Gone):
+            if opening:
+                # A failover may still change the item.
+                self.reply_headers.pop(b"x-routing-item", None)
+                await self._start_stream()
+            await self._emit({"type": "http.response.body", "body": event, "more_body": True})
+        self._sending, self._ping = False, None
+
     def close(self) -> None:
-        if self._watcher:
-            self._watcher.cancel()
+        for pending in (self._watcher, self._timer, self._ping):
+            if pending:
+                pending.cancel()
 
     async def answer(self, status: int, body: bytes) -> None:
+        self._sending = True
         if not self._read:
             await self._start(status, (_JSON,))
             await linger(self._receive, self._send, body)
@@ -98,9 +130,16 @@ class Exchange:
         await self._emit({"type": "http.response.body", "body": body})
 
     async def stream(self, events: bytes, *, last: bool = False) -> None:
+        if self._ping:
+            await asyncio.shield(self._ping)
+        self._sending, self._idle = True, False
         if not self.started:
-            await self._start(200, _EVENTS)
+            await self._start_stream()
         await self._emit({"type": "http.response.body", "body": events, "more_body": not last})
+        self._sending = last
+
+    async def _start_stream(self) -> None:
+        await self._start(200, ((b"content-type", self.stream_type), *_UNBUFFERED))
 
     async def _start(self, status: int, headers: Iterable[Header]) -> None:
         self.started = True

@@ -1,15 +1,29 @@
-"""The models that one decision tries, in order."""
+"""The models that one decision tries, in order, and when the last of them is tried again."""
+
+import random
 
 from msgspec.structs import replace
 
+from routingplane.gateway.providers.failures import Failure
 from routingplane.pipeline.routing import Routed
 from rules.engine.decide import decide
 from rules.engine.decision import Choice
+from rules.engine.vocabulary import AUTO
 
 MAX_MOVES = 3
+FIRST_RETRY_SECONDS = 0.25
+LONGEST_RETRY_SECONDS = 8
 
 
-class Lineup:
+def retry_delay(failure: Failure, retries_made: int) -> float | None:
+    """None where trying again is of no use, or the provider asks for a longer wait than a caller should sit through."""
+    if not failure.passing or (failure.retry_after or 0) > LONGEST_RETRY_SECONDS:
+        return None
+    backoff = min(FIRST_RETRY_SECONDS * 2**retries_made, LONGEST_RETRY_SECONDS) * random.uniform(0.5, 1)
+    return max(backoff, failure.retry_after or 0)
+
+
+class Failover:
     __slots__ = ("_moves", "_routed", "_tried", "waiting")
 
     def __init__(self, routed: Routed) -> None:
@@ -26,6 +40,13 @@ class Lineup:
         self.waiting.remove(choice)
         self._tried.add(choice.item)
         return choice
+
+    def goes_on_after(self, failure: Failure) -> bool:
+        """A vendor's content filter is passed by only to the fallbacks of a virtual model that an operator made."""
+        decision = self._routed.record.decision
+        if failure.kind == "filtered":
+            return bool(decision.routed and decision.requested and decision.requested.item != AUTO)
+        return failure.kind != "bad_request"
 
     def outgrow(self, choice: Choice) -> None:
         """Keep only models with a larger window. If the fallbacks have none, the policy is asked for one."""

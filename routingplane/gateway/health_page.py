@@ -13,15 +13,19 @@ from django.utils import timezone
 from django.views.decorators.debug import sensitive_variables
 
 from routingplane.audit.observed import observed
+from routingplane.core.load import Load
 from routingplane.core.pages import page, render_page
-from routingplane.gateway import probing, upstream
-from routingplane.gateway.failures import Failure
+from routingplane.gateway import probing
+from routingplane.gateway.providers import transport
+from routingplane.gateway.providers.failures import Failure
+from routingplane.gateway.upstream import Upstream, upstream_of
+from routingplane.pipeline import capacity
 from rules import snapshot
 from rules.catalog import health
 from rules.catalog.models import Health
 from rules.catalog.secrets import STATES, keyring
 from rules.catalog.service import service
-from rules.engine.document import Provider
+from rules.engine.document import Item, Provider
 from rules.engine.fit import Model
 
 PAGE_SIZE = 100
@@ -33,6 +37,17 @@ _TONES = {
     "Switched off": "",
     "Disabled": "",
 }
+_CLOUDS = {"aws": "AWS", "google": "Google Cloud", "azure": "Entra"}
+
+
+class Gauge(NamedTuple):
+    used: int
+    limit: int | None
+    unit: str
+
+    @property
+    def full(self) -> bool:
+        return self.limit is not None and self.used >= self.limit
 
 
 class Row(NamedTuple):
@@ -43,6 +58,7 @@ class Row(NamedTuple):
     latency_ms: int | None
     connection: str
     connected: bool
+    gauges: list[Gauge]
 
 
 def _state(model: Model, found: Health | None, switched_off: frozenset[str], now: datetime) -> str:
@@ -55,32 +71,48 @@ def _state(model: Model, found: Health | None, switched_off: frozenset[str], now
     return "Failing" if found else "In service"
 
 
+def _gauges(item: Item, load: Load | None) -> list[Gauge]:
+    """Calls that are running are shown without a limit too, since `leastBusy` chooses by them."""
+    if load is None:
+        return []
+    gauges = (
+        Gauge(load.requests, item.rpm, "calls a minute"),
+        Gauge(load.tokens, item.tpm, "tokens a minute"),
+        Gauge(load.running, item.max_parallel, "running"),
+    )
+    return [gauge for gauge in gauges if gauge.limit or (gauge.unit == "running" and not any(g.limit for g in gauges))]
+
+
 @sensitive_variables()
-def _connection(model: Model, provider: Provider) -> tuple[str | None, str]:
-    """The key to call the model with, or None if the gateway cannot call it; and the same in words."""
-    if model.category != "llm":
-        return None, "The gateway calls only language models"
-    if not provider.base_url:
-        return None, "The provider has no base URL"
-    secret, state = keyring.get().find(provider)
-    return secret, STATES[state].replace("API key variable", f"variable {provider.api_key_env}")
+def _connection(model: Model, provider: Provider) -> tuple[Upstream | None, str]:
+    """How the gateway calls the model, or None if it cannot; and the same in words."""
+    if model.category not in ("llm", "embedding"):
+        return None, "The gateway calls only language and embedding models"
+    keys = keyring.get()
+    try:
+        upstream = upstream_of(model.item, provider, probing.door_for(model.item), keys)
+    except Failure as failure:
+        return None, failure.summary.replace("API key variable", f"variable {provider.api_key_env}")
+    if provider.auth in _CLOUDS:
+        return upstream, f"The server's {_CLOUDS[provider.auth]} credentials are used"
+    return upstream, STATES[keys.find(provider)[1]]
 
 
-async def _probe(target: probing.Target) -> int:
-    async with upstream.open_session() as session:
-        return await probing.probe(session, target)
+async def _probe(upstream: Upstream) -> int:
+    async with transport.open_session() as session:
+        return await probing.probe(session, upstream)
 
 
 @sensitive_variables()
 def _test(request: HttpRequest, model: Model, provider: Provider) -> None:
-    secret, words = _connection(model, provider)
-    if secret is None:
+    upstream, words = _connection(model, provider)
+    if upstream is None:
         messages.error(request, f"{model.id} was not tested. {words}.")
         return
     try:
-        milliseconds = asyncio.run(_probe(probing.Target(model.choice, provider, secret)))
+        milliseconds = asyncio.run(_probe(upstream))
     except Failure as failure:
-        said = f" It said: {failure.error['message'][:300]}" if failure.error.get("message") else ""
+        said = f" It said: {failure.said[:300]}" if failure.said else ""
         messages.error(request, f"{model.id} did not answer: {failure.summary}.{said}")
     else:
         health.restore(model.id)
@@ -92,7 +124,7 @@ def health_page(request: HttpRequest) -> HttpResponseBase:
     policy = snapshot.live.get()
     if request.method == "POST":
         model = policy.items.get(request.POST.get("test") or request.POST.get("restore", ""))
-        if model is None or model is policy.auto:
+        if model is None or model.virtual:
             messages.error(request, "That model is not in the live policy.")
         elif "test" in request.POST:
             _test(request, model, policy.providers[model.item.provider])
@@ -104,15 +136,12 @@ def health_page(request: HttpRequest) -> HttpResponseBase:
     found, off, now = Health.objects.in_bulk(), service.get().switched_off, timezone.now()
     states = {model.id: _state(model, found.get(model.id), off, now) for model in policy.models}
     worst_first = sorted(policy.models, key=lambda model: list(_TONES).index(states[model.id]))
-    shown, latencies, rows = (
-        Paginator(worst_first, PAGE_SIZE).get_page(request.GET.get("page")),
-        observed.get().latency_ms,
-        [],
-    )
+    shown = Paginator(worst_first, PAGE_SIZE).get_page(request.GET.get("page"))
+    latencies, rows = observed.get().latency_ms, []
+    loads = capacity.loads(model.id for model in shown if model.id in policy.counted)
     for model in shown:
-        secret, words = _connection(model, policy.providers[model.item.provider])
-        state = states[model.id]
-        rows.append(
-            Row(model, state, _TONES[state], found.get(model.id), latencies.get(model.id), words, secret is not None)
-        )
+        upstream, words = _connection(model, policy.providers[model.item.provider])
+        state, gauges = states[model.id], _gauges(model.item, loads.get(model.id))
+        failure, latency = found.get(model.id), latencies.get(model.id)
+        rows.append(Row(model, state, _TONES[state], failure, latency, words, upstream is not None, gauges))
     return render_page(request, "gateway/health.html", "Health", rows=rows, shown=shown, tokens=probing.PROBE_TOKENS)

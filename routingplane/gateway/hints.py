@@ -1,4 +1,4 @@
-"""The route fields that an OpenAI request has no place for: a `routing` object, or `X-Routing-*` headers."""
+"""The route fields that a provider's protocol has no place for: a `routing` object, or `X-Routing-*` headers."""
 
 from typing import Annotated, Any
 
@@ -6,19 +6,20 @@ import msgspec
 from msgspec import Meta, Raw
 
 from routingplane.core.errors import Invalid
-from routingplane.gateway.fields import NULL, join, read_fields, read_json
-from rules.engine.request import Request
+from routingplane.gateway.protocols.fields import NULL, join, read_fields, read_json
+from routingplane.pipeline.routing import RouteRequest
+from rules.engine.request import StrictRequest
 
 _PREFIX = b"x-routing-"
 _LISTS = ("toolsets", "available")
 _OBJECTS = ("needs", "metadata")
 _NUMBERS = ("input_tokens", "max_output_tokens", "action_result_version", "ttl_seconds", "timeout_seconds", "wait")
 # The gateway's own answer headers, which a proxy in a chain may send on.
-_IGNORED = ("decision", "item", "escalated")
+_IGNORED = ("decision", "item", "escalated", "dropped")
 MAX_ROUTING = 1 << 20
 
 
-class Hints(Request):
+class Hints(StrictRequest):
     timeout_seconds: Annotated[float, Meta(gt=0, le=3600)] | None = None
 
 
@@ -45,7 +46,7 @@ def _from_body(routing: Raw) -> dict[str, Any]:
     return read_fields(routing, "routing")
 
 
-def read_hints(routing: Raw, headers: dict[bytes, bytes]) -> tuple[Request, float | None]:
+def read_hints(routing: Raw, headers: dict[bytes, bytes]) -> tuple[RouteRequest, float | None]:
     """The route request so far, and how long the caller lets one provider take. The body wins over a header."""
     given = {
         field: _from_header(field, value)
@@ -58,10 +59,10 @@ def read_hints(routing: Raw, headers: dict[bytes, bytes]) -> tuple[Request, floa
     if routing != NULL:
         given.update(_from_body(routing))
     if not given:
-        return Request(), None
+        return RouteRequest(), None
     try:
         hints = read_json(join(given), _HINTS)
     except Invalid as refusal:
         param = f"routing.{refusal.param}" if refusal.param else "routing"
         raise Invalid(f"In `routing` or an X-Routing header: {refusal.message}", param) from None
-    return Request(*msgspec.structs.astuple(hints)[:-1]), hints.timeout_seconds
+    return RouteRequest(*msgspec.structs.astuple(hints)[:-1]), hints.timeout_seconds

@@ -2,23 +2,25 @@
 
 import asyncio
 import time
-from typing import NamedTuple
 
 import aiohttp
 
 from routingplane.core import threads
-from routingplane.gateway import upstream
-from routingplane.gateway.chat import read_chat
-from routingplane.gateway.dialects import endpoint_of, spell
-from routingplane.gateway.failures import Failure, Kind
-from routingplane.gateway.replies import Reply
+from routingplane.gateway.protocols import read_request
+from routingplane.gateway.providers import transport
+from routingplane.gateway.providers.failures import Failure
+from routingplane.gateway.providers.vendors import Kind
+from routingplane.gateway.upstream import Try, Upstream
 from rules.catalog import health
-from rules.engine.decision import Choice
-from rules.engine.document import Provider
+from rules.engine.document import Item
+from rules.engine.vocabulary import EMBEDDINGS
 
 PROBE_SECONDS = 15
 PROBE_TOKENS = 16
-_QUESTION = b'{"messages": [{"role": "user", "content": "Say OK."}]}'
+_QUESTIONS = {
+    "chat": b'{"messages": [{"role": "user", "content": "Say OK."}]}',
+    EMBEDDINGS: b'{"model": "any", "input": "OK"}',
+}
 # Kinds that are not here say nothing about the item.
 _EVIDENCE: dict[Kind, health.Evidence] = {
     "rate_limited": "limit",
@@ -29,49 +31,48 @@ _EVIDENCE: dict[Kind, health.Evidence] = {
     "not_found": "doubt",
     "timeout": "doubt",
     "broken": "doubt",
+    "runaway": "doubt",
 }
-_OVERLOADED = (502, 503, 529)
 _confirming: dict[str, asyncio.Task[None]] = {}
 
 
-class Target(NamedTuple):
-    choice: Choice
-    provider: Provider
-    secret: str
+def door_for(item: Item) -> str:
+    return EMBEDDINGS if item.category == "embedding" else "chat"
 
 
-async def probe(session: aiohttp.ClientSession, target: Target) -> int:
+async def probe(session: aiohttp.ClientSession, upstream: Upstream) -> int:
     """Milliseconds to a whole answer; raises Failure."""
-    endpoint, started = endpoint_of(target.provider.base_url, target.provider.dialect), time.monotonic()
-    body = spell(read_chat(_QUESTION, {}), target.choice, endpoint, PROBE_TOKENS)
+    door, started = door_for(upstream.item), time.monotonic()
+    target = upstream.target(limit=None if door == EMBEDDINGS else PROBE_TOKENS)
+    attempt = Try(read_request(door, _QUESTIONS[door], {}), target)
     try:
-        async with asyncio.timeout(PROBE_SECONDS), upstream.post(session, endpoint, target.secret, body) as response:
-            Reply(None, target.secret, False).whole(await upstream.read_answer(response, target.secret))
-    except upstream.TROUBLE as error:
-        raise upstream.failure_of(error) from None
+        async with asyncio.timeout(PROBE_SECONDS):
+            await attempt.call(await upstream.link(session))
+    except transport.TROUBLE as error:
+        raise transport.failure_of(error, attempt.secret) from None
     return round((time.monotonic() - started) * 1000)
 
 
 def _evidence(failure: Failure) -> health.Evidence | None:
-    if failure.status in _OVERLOADED:
+    if failure.kind == "server_error" and failure.passing:
         return "fault" if failure.retry_after is None else "limit"
     return _EVIDENCE.get(failure.kind)
 
 
-async def report(session: aiohttp.ClientSession, target: Target, failure: Failure, project: str) -> None:
+async def report(upstream: Upstream, failure: Failure, project: str) -> None:
     """Where only one project's requests fail, a request of the gateway's own tells whose fault that is."""
-    item = target.choice.item
+    item = upstream.item.id
     if not (evidence := _evidence(failure)):
         return
     suspect = await threads.run(health.failed, item, evidence, failure.summary, project, failure.retry_after)
     if suspect and item not in _confirming:
-        _confirming[item] = asyncio.create_task(_confirm(session, target))
+        _confirming[item] = asyncio.create_task(_confirm(upstream))
 
 
-async def _confirm(session: aiohttp.ClientSession, target: Target) -> None:
-    item = target.choice.item
+async def _confirm(upstream: Upstream) -> None:
+    item = upstream.item.id
     try:
-        await probe(session, target)
+        await probe(transport.shared_session(), upstream)
     except Failure as failure:
         if _evidence(failure):
             await threads.run(health.failed, item, "fault", failure.summary, "", failure.retry_after)

@@ -1,21 +1,25 @@
-"""How the gateway says no: in OpenAI's shape, with the status and headers that make its SDKs do the right thing."""
+"""How the gateway says no: in the caller's protocol, with the status and headers that its SDKs act on rightly."""
 
 import math
+import re
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from routingplane.audit.record import Blocked
 from routingplane.core.errors import Refusal, TooMany, Unavailable
-from routingplane.gateway.events import event
 from routingplane.gateway.exchange import Exchange
-from routingplane.gateway.failures import Failure
-from routingplane.gateway.fields import join
+from routingplane.gateway.protocols import error_body, error_event
+from routingplane.gateway.providers.failures import Failure
+from routingplane.gateway.providers.vendors import VENDOR_NAMES
+from routingplane.pipeline import capacity
 from routingplane.pipeline.routing import Routed
 from rules.catalog.service import service
 from rules.engine.decide import decide
 
-_TYPES = {401: "authentication_error", 402: "insufficient_quota", 403: "permission_error", 429: "rate_limit_error"}
+OVERFLOW = "context_length_exceeded"
+_STATUSES = {"unknown_model": 404, "model_not_allowed": 403}
+_LINK = re.compile(r"https?://\S+")
 
 
 class Final(Refusal):
@@ -28,10 +32,22 @@ class Final(Refusal):
         self.status = status
 
 
+def hidden_name(routed: Routed) -> str | None:
+    """The virtual model's name, where the caller is not to learn which model it chose."""
+    decision = routed.record.decision
+    return (
+        decision.requested.model if decision.requested and decision.routed and not routed.payer.reveal_model else None
+    )
+
+
 def over_budget(blocked: Blocked) -> Refusal:
+    wallet = blocked.budget == "wallet"
     if blocked.by_holds:
-        message = f'Budget "{blocked.budget}" is held by requests that are still running. Try again shortly.'
+        held = "The wallet's credits are" if wallet else f'Budget "{blocked.budget}" is'
+        message = f"{held} held by requests that are still running. Try again shortly."
         return TooMany(message, code="budget_held", retry_after=1)
+    if wallet:
+        return Final(402, "insufficient_credits", "The user's wallet has too few credits for this request.")
     resets = (
         f"It resets at {blocked.resets_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
         if blocked.resets_at
@@ -40,60 +56,69 @@ def over_budget(blocked: Blocked) -> Refusal:
     return Final(402, "budget_exhausted", f'Budget "{blocked.budget}" has no room for this request. {resets}.')
 
 
-def rejection(routed: Routed) -> Refusal:
+async def rejection(routed: Routed) -> Refusal:
     record, decision = routed.record, routed.record.decision
     if record.blocked:
         return over_budget(record.blocked)
     if record.code:
-        named = routed.payer.reveal_model or not decision.routed
-        return Final(
-            422,
-            record.code,
-            f"{record.why}." if named else "Auto chose a model with no price, which cannot run under a budget.",
+        hidden = decision.requested and hidden_name(routed) and decision.requested.name
+        why = (
+            f"{hidden} chose a model with no rate, which cannot run under a budget or wallet" if hidden else record.why
         )
-    if cooling := {item: until for item, until in service.get().cooling.items() if until > record.created_at}:
-        facts = replace(record.facts, out_of_service=service.get().switched_off)
-        if (choice := decide(routed.policy, record.request, facts).selected) and choice.item in cooling:
-            seconds = math.ceil((cooling[choice.item] - datetime.now(UTC)).total_seconds())
-            message = "Every model that fits this request is cooling down after failures."
-            return Unavailable(message, code="cooling_down", retry_after=max(1, seconds))
+        return Final(422, record.code, f"{why}.")
     code = decision.code or "no_model_fits"
-    return Final(404 if code == "unknown_model" else 422, code, f"This request was rejected: {decision.why}.", "model")
+    if code == "at_capacity":
+        message = "Every model that fits this request is at its limit. Try again shortly."
+        return TooMany(message, code=code, retry_after=await capacity.retry_after(routed.policy, record))
+    if seconds := _cool_down_left(routed):
+        message = "Every model that fits this request is cooling down after failures."
+        return Unavailable(message, code="cooling_down", retry_after=seconds)
+    if decision.obstacle and decision.obstacle.code == "context_too_small":
+        return Final(400, OVERFLOW, f"This request was rejected: {decision.why}.", "messages")
+    return Final(_STATUSES.get(code, 422), code, f"This request was rejected: {decision.why}.", "model")
 
 
-def upstream_refusal(failure: Failure, hidden: str | None, aside: str = "") -> Refusal:
-    """`hidden` is the name of a model that the caller is not to learn."""
-    said = failure.error.get("message", "")
-    said = said.replace(hidden, "auto") if hidden else said
-    param = failure.error.get("param")
-    if failure.kind == "bad_request":
-        return Final(
-            failure.status or 400, failure.error.get("code", "invalid_request"), said or failure.summary, param
-        )
+def _cool_down_left(routed: Routed) -> int | None:
+    """The seconds until the request would be served, if only a cool-down is in its way."""
+    record, state = routed.record, service.get()
+    ailing = (*state.cooling.items(), *state.ailing_in(record.project).items())
+    if cooling := {item: until for item, until in ailing if until and until > record.created_at}:
+        facts = replace(record.facts, out_of_service=state.switched_off)
+        if (choice := decide(routed.policy, record.request, facts).selected) and choice.item in cooling:
+            return max(1, math.ceil((cooling[choice.item] - datetime.now(UTC)).total_seconds()))
+    return None
+
+
+def provider_refusal(failure: Failure, model: str, shown_as: str | None, aside: str = "") -> Refusal:
+    """For a hidden model, only a complaint about the request is passed on, since the caller must act on it."""
+    said = failure.said
+    if shown_as:
+        said = VENDOR_NAMES.sub("the provider", _LINK.sub("[link]", said.replace(model, shown_as)))
+    if failure.kind in ("bad_request", "filtered"):
+        code = failure.error.get("code", "invalid_request")
+        return Final(failure.status or 400, code, said or failure.summary, failure.error.get("param"))
     if failure.kind == "context_overflow":
-        return Final(400, "context_length_exceeded", (said or failure.summary) + aside, "messages")
-    # Other complaints describe the operator's account, which is not the caller's business.
-    message = f"The call failed: {failure.summary}.{aside}" + (
-        f" It said: {said}" if said and failure.kind == "refused" else ""
-    )
+        return Final(400, OVERFLOW, (said or failure.summary) + aside, "messages")
+    # Why an item is not set up names the operator's variables and clouds, so it is left to the audit.
+    summary = Failure(failure.kind).summary if failure.kind == "not_configured" else failure.summary
+    message = f"The call failed: {summary}.{aside}" + (f" It said: {said}" if said and not shown_as else "")
     if failure.kind == "rate_limited":
         return Final(429, "provider_rate_limited", message, retry_after=math.ceil(failure.retry_after or 10))
-    if failure.kind == "timeout":
-        return Final(504, "provider_timeout", message)
-    return Final(502, f"provider_{failure.kind}", message)
+    return Final(504 if failure.kind == "timeout" else 502, f"provider_{failure.kind}", message)
 
 
 async def refuse(exchange: Exchange, refusal: Refusal) -> None:
-    kind = _TYPES.get(refusal.status, "invalid_request_error" if refusal.status < 500 else "api_error")
-    body = join({"error": refusal.body()["error"] | {"type": kind}})
-    if exchange.started:
-        # A stream that simply ended would look like a whole answer.
-        await exchange.stream(event(body), last=True)
-        return
-    if isinstance(refusal, Final):
-        exchange.reply_headers[b"x-should-retry"] = b"false"
-    if refusal.retry_after is not None:
-        exchange.reply_headers[b"retry-after"] = b"%d" % refusal.retry_after
-    if refusal.status == 401:
-        exchange.reply_headers[b"www-authenticate"] = b"Bearer"
-    await exchange.answer(refusal.status, body)
+    error = (refusal.status, refusal.code, refusal.message)
+    # A stream that simply ended would look like a whole answer.
+    if exchange.fail:
+        await exchange.stream(exchange.fail(*error), last=True)
+    elif exchange.started:
+        await exchange.stream(error_event(exchange.door, *error, refusal.param), last=True)
+    else:
+        if isinstance(refusal, Final):
+            exchange.reply_headers[b"x-should-retry"] = b"false"
+        if refusal.retry_after is not None:
+            exchange.reply_headers[b"retry-after"] = b"%d" % refusal.retry_after
+        if refusal.status == 401:
+            exchange.reply_headers[b"www-authenticate"] = b"Bearer"
+        await exchange.answer(refusal.status, error_body(exchange.door, *error, refusal.param))

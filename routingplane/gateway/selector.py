@@ -12,8 +12,10 @@ import msgspec
 from msgspec import Meta, Raw
 
 from routingplane.core.errors import Invalid
-from routingplane.gateway.chat import Chat, read_chat
-from routingplane.gateway.fields import NULL, UNREADABLE, is_empty, join, read_json
+from routingplane.gateway.hints import read_hints
+from routingplane.gateway.protocols import Incoming, read_request
+from routingplane.gateway.protocols.fields import NULL, UNREADABLE, is_empty, join, read_json
+from routingplane.pipeline.routing import RouteRequest
 from rules.engine.vocabulary import Id, Label
 
 AGENT = "memorySelector"
@@ -58,12 +60,16 @@ class Selection(msgspec.Struct, forbid_unknown_fields=True):
 _SELECTION = msgspec.json.Decoder(Selection)
 
 
-def read_selection(data: bytes, headers: dict[bytes, bytes]) -> tuple[Selection, Chat]:
+def read_selection(data: bytes) -> tuple[Selection, Incoming]:
     selection = read_json(data, _SELECTION)
     question = {"query": selection.query, "limit": selection.limit, "candidates": selection.candidates}
     messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": join(question).decode()}]
-    chat = read_chat(join({"messages": messages, "routing": selection.routing}), headers)
-    request = chat.request
+    return selection, read_request("chat", join({"messages": messages, "user": selection.user}), {})
+
+
+def selector_request(selection: Selection, headers: dict[bytes, bytes]) -> tuple[RouteRequest, float | None]:
+    """The route request so far, and how long the caller lets one provider take."""
+    request, timeout = read_hints(selection.routing, headers)
     for param, tools in (
         ("tools", not is_empty(selection.tools)),
         ("toolsets", not is_empty(selection.toolsets)),
@@ -75,9 +81,9 @@ def read_selection(data: bytes, headers: dict[bytes, bytes]) -> tuple[Selection,
     if request.agent not in (None, AGENT):
         raise Invalid(f"The selector always runs as the agent {AGENT}.", "routing.agent")
     request.agent = AGENT
-    request.user_id = request.user_id or selection.user_id or selection.user
+    request.user_id = request.user_id or selection.user_id
     request.project = request.project or selection.project
-    return selection, chat
+    return request, timeout
 
 
 def _named(answer: str) -> list[Any]:
@@ -95,8 +101,8 @@ def _named(answer: str) -> list[Any]:
     return [word.rstrip(".:") for word in _WORD.findall(answer)]
 
 
-def chosen_ids(answer: Any, selection: Selection) -> list[str | int]:
+def chosen_ids(answer: str, selection: Selection) -> list[str | int]:
     offered = {str(candidate.id): candidate.id for candidate in selection.candidates}
-    text = _THINKING.sub("", answer[-_LONGEST_ANSWER:]) if isinstance(answer, str) else ""
+    text = _THINKING.sub("", answer[-_LONGEST_ANSWER:])
     named = dict.fromkeys(str(name) for name in _named(text) if type(name) in (str, int))
     return [offered[name] for name in named if name in offered][: selection.limit]

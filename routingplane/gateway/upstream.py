@@ -1,85 +1,185 @@
-"""One try at one provider."""
+"""One try at one item: the request is written for its provider and sent, and the answer is read or relayed."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
+from django.views.decorators.debug import sensitive_variables
+from msgspec.structs import replace
 
-from routingplane.gateway.dialects import Endpoint
+from routingplane.core import threads
+from routingplane.core.http import MIB
 from routingplane.gateway.exchange import Exchange
-from routingplane.gateway.failures import Failure, classify
-from routingplane.gateway.replies import Reply
+from routingplane.gateway.protocols import (
+    Embeddings,
+    Incoming,
+    Outgoing,
+    Reply,
+    Target,
+    choose_protocol,
+    open_reply,
+    refuses_signature,
+    write_request,
+)
+from routingplane.gateway.providers.credentials import Signer, cloud_signer
+from routingplane.gateway.providers.endpoints import Endpoint, endpoint_of
+from routingplane.gateway.providers.failures import Failure
+from routingplane.gateway.providers.transport import Link, finish_reading, read_answer
+from rules.catalog.secrets import STATES, Keyring
+from rules.engine.document import Item, Provider
+from rules.engine.pricing import Tokens
+from rules.engine.vocabulary import EMBEDDINGS
 
-CONNECT_SECONDS = 5
-MAX_ANSWER = 64 << 20
-TROUBLE = (Failure, aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
-_MAX_ERROR = 1 << 20
-_LINGER_SECONDS = 0.05
-
-
-def open_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        # A cookie set for one project's request must not be sent with another's.
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
-    )
-
-
-def post(
-    session: aiohttp.ClientSession, endpoint: Endpoint, secret: str, body: bytes
-) -> "aiohttp.client._RequestContextManager":
-    # A redirect could carry the key and the prompt to a host that no operator chose.
-    return session.post(
-        endpoint.url, data=body, headers=endpoint.headers(secret), proxy=endpoint.proxy, allow_redirects=False
-    )
+T = TypeVar("T")
+PARALLEL_EMBEDDINGS = 8
 
 
-async def read_answer(response: aiohttp.ClientResponse, secret: str) -> bytes:
-    """The body of a success; raises Failure for any other."""
-    failed = response.status >= 300
-    parts, room = [], _MAX_ERROR if failed else MAX_ANSWER
-    while room >= 0 and (part := await response.content.readany()):
-        parts.append(part)
-        room -= len(part)
-    if failed:
-        raise classify(response.status, b"".join(parts), response.headers, secret)
-    if room < 0:
-        raise Failure("broken")
-    return b"".join(parts)
+async def sized(size: int, function: Callable[..., T], *arguments: Any) -> T:
+    """Work on a large body goes to a thread, so that it does not stall every other stream."""
+    return function(*arguments) if size < MIB else await threads.run(function, *arguments)
 
 
-def failure_of(error: Exception) -> Failure:
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        return Failure("unreachable")
-    return Failure("timeout" if isinstance(error, TimeoutError) else "broken")
+class Upstream(NamedTuple):
+    """An item as the gateway calls it for one door. `key` is blank where the cloud's own credentials are used."""
+
+    item: Item
+    provider: Provider
+    protocol: str
+    endpoint: Endpoint
+    key: str
+
+    def target(self, **settings: Any) -> Target:
+        provider, refused = self.provider, self.endpoint.vendor.refuses
+        return Target(
+            self.protocol,
+            self.item.model,
+            provider=provider.id,
+            quirks=self.endpoint.quirks,
+            max_output=self.item.max_output,
+            drop=refused.union(provider.drop) if provider.drop else refused,
+            betas=provider.headers.get("anthropic-beta", ""),
+            **settings,
+        )
+
+    async def link(self, session: aiohttp.ClientSession) -> Link:
+        provider, endpoint = self.provider, self.endpoint
+        by_key = provider.auth == "key"
+        signer = Signer(self.key, endpoint.key_header) if by_key else await cloud_signer(provider, endpoint)
+        return Link(session, endpoint, signer, provider.headers)
 
 
-async def relay(
-    response: aiohttp.ClientResponse, reply: Reply, exchange: Exchange, choices: int, silence: float
-) -> None:
-    """Send each event on as it comes, up to but not including `[DONE]`."""
-    while not reply.done:
-        received = await response.content.readany()
-        events: list[bytes] = []
+@sensitive_variables()
+def upstream_of(item: Item, provider: Provider, door: str, keyring: Keyring) -> Upstream:
+    """Raises Failure if the gateway cannot call the item."""
+    if not provider.base_url:
+        raise Failure("not_configured", cause="The provider has no base URL")
+    if not (protocol := choose_protocol(door, item.protocols(provider))):
+        raise Failure("not_configured", cause="The provider's protocol has no embeddings")
+    key, state = keyring.find(provider) if provider.auth == "key" else ("", "none")
+    if key is None:
+        raise Failure("not_configured", cause=STATES[state])
+    return Upstream(item, provider, protocol, endpoint_of(provider, protocol, item.model), key)
+
+
+class Try:
+    """After `call` or `stream`, `body` is what the caller has yet to get: the whole answer, or the end of its stream.
+
+    `size` is that of the caller's body. `shown_as` is the public name of a hidden model.
+    """
+
+    __slots__ = ("_incoming", "_link", "_shown_as", "_size", "batch", "body", "dropped", "reply", "target")
+
+    def __init__(self, incoming: Incoming, target: Target, shown_as: str | None = None, size: int = 0) -> None:
+        self._incoming, self.target, self._shown_as, self._size = incoming, target, shown_as, size
+        self._link: Link | None = None
+        self.reply: Reply | None = None
+        self.batch: Embeddings | None = None
+        self.body = b""
+        self.dropped: tuple[str, ...] = ()
+
+    @property
+    def secret(self) -> str:
+        return self._link.secret if self._link else ""
+
+    @property
+    def reached(self) -> bool:
+        return bool(self._link and self._link.reached)
+
+    @property
+    def begun(self) -> bool:
+        """Its stream has had content, so no other item can take over."""
+        return bool(self._incoming.stream and self.reply and self.reply.begun)
+
+    def reported(self) -> Tokens | None:
+        return reader.reported() if (reader := self.reply or self.batch) else None
+
+    def tokens(self, input_estimate: int) -> tuple[Tokens, bool]:
+        """What to book for a try that the provider worked on, and whether that is an estimate."""
+        reader = self.reply or self.batch
+        return reader.tokens(input_estimate) if reader else (Tokens(input_estimate, 0), True)
+
+    async def call(self, link: Link) -> None:
+        self._link = link
+        if self._incoming.door == EMBEDDINGS:
+            await self._embed(link)
+            return
+        async with await self._open(link) as response:
+            data = await read_answer(response)
+        self.reply = open_reply(self._incoming, self.target, self._shown_as, link.secret)
+        self.body = await sized(len(data), self.reply.whole, data)
+
+    async def stream(self, link: Link, exchange: Exchange, on_progress: Callable[[Reply], None]) -> None:
+        """`on_progress` is told of each piece that is more than a keep-alive, and may raise to cut the stream."""
+        self._link = link
+        async with await self._open(link, exchange) as response:
+            reply = self.reply = open_reply(self._incoming, self.target, self._shown_as, link.secret)
+            if response.content_type == "application/json":
+                # The provider ignored `stream`. An SDK would take its plain answer for an empty stream.
+                self.body = reply.whole_as_events(await read_answer(response))
+                return
+            while not reply.done and (received := await response.content.readany()):
+                written = reply.written
+                if events := reply.feed(received):
+                    await exchange.stream(events)
+                if events or reply.written != written:
+                    on_progress(reply)
+            self.body = reply.finish()
+            await finish_reading(response)
+
+    async def _open(self, link: Link, exchange: Exchange | None = None) -> aiohttp.ClientResponse:
+        """The start of a successful answer. A signature of unknown origin that is refused is left out, once."""
+        outgoing = await sized(self._size, write_request, self._incoming, self.target)
+        self.dropped = outgoing.dropped
+        if exchange:
+            exchange.list_dropped(self.dropped)
         try:
-            reply.relay(received, events)
-        except Failure:
-            # If nothing has been sent yet, sending nothing keeps failover possible.
-            if events and exchange.started:
-                await exchange.stream(b"".join(events))
-            raise
-        if events:
-            exchange.extend(silence)
-            await exchange.stream(b"".join(events))
-        if not received:
-            break
-    if not reply.begun or not (reply.done or reply.finished(choices)):
-        raise Failure("broken")
-    # A connection is used again only if it was read to its end, which follows `[DONE]` closely.
-    if not response.content.is_eof():
-        with suppress(TimeoutError, aiohttp.ClientError):
-            async with asyncio.timeout(_LINGER_SECONDS):
-                await response.content.wait_eof()
+            return await link.post(outgoing)
+        except Failure as failure:
+            words = f"{failure.said} {failure.error.get('code', '')}"
+            retry = failure.kind == "bad_request" and outgoing.unsure and not self.target.without_unknown
+            if not (retry and refuses_signature(words)):
+                raise
+        self.target = replace(self.target, without_unknown=True)
+        return await self._open(link, exchange)
+
+    async def _embed(self, link: Link) -> None:
+        batch = self.batch = await sized(self._size, Embeddings, self._incoming, self.target, self._shown_as)
+        self.dropped = batch.requests[0].dropped
+        waiting, received = enumerate(batch.requests), 0
+
+        async def work(requests: Iterator[tuple[int, Outgoing]]) -> None:
+            nonlocal received
+            for position, outgoing in requests:
+                async with await link.post(outgoing) as response:
+                    data = await read_answer(response)
+                received += len(data)
+                await sized(len(data), batch.read, position, data, response.headers)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in batch.requests[:PARALLEL_EMBEDDINGS]:
+                    group.create_task(work(waiting))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        self.body = await sized(received, batch.whole)

@@ -1,5 +1,7 @@
 import itertools
+from functools import cached_property
 
+import anthropic
 import openai
 import pytest
 
@@ -9,6 +11,7 @@ from tests.support.processes import eventually, free_port
 
 SECRET = "sk-marker-0123456789abcdef"
 ENVIRONMENT = {"LOCAL_API_KEY": SECRET, "ROUTINGPLANE_DEMO": "true"}
+PROTOCOLS = ("chat", "responses", "messages", "gemini", "converse")
 HI = [{"role": "user", "content": "Hi"}]
 _numbers = itertools.count()
 
@@ -19,8 +22,9 @@ class World:
     The items `small`, `medium` and `large` of a test have those model ids with "-model", and rise in tier and price.
     """
 
-    def __init__(self, deployment, provider):
-        self.deployment, self.provider, self.api = deployment, provider, deployment.api
+    def __init__(self, deployment, provider, web=0):
+        self.deployment, self.provider, self.url = deployment, provider, deployment.webs[web].url
+        self.api = deployment.client(deployment.key, web=deployment.webs[web])
         self.project = f"project-{(number := next(_numbers))}"
         self.small, self.medium, self.large = (f"{name}-{number}" for name in ("small", "medium", "large"))
         provider.reset()
@@ -30,14 +34,24 @@ class World:
 
     def client(self, **options):
         usual = {
-            "base_url": f"{self.deployment.url}/v1",
+            "base_url": f"{self.url}/v1",
             "api_key": self.deployment.key,
             "max_retries": 0,
             "timeout": 20,
         }
         return openai.OpenAI(**usual | options, default_headers={"X-Routing-Project": self.project})
 
-    def publish(self, target=None, small=(), medium=(), large=(), **sections):
+    @cached_property
+    def anthropic(self):
+        options = {"max_retries": 0, "timeout": 20, "default_headers": {"X-Routing-Project": self.project}}
+        return anthropic.Anthropic(base_url=self.url, api_key=self.deployment.key, **options)
+
+    def close(self):
+        self.sdk.close()
+        if "anthropic" in vars(self):
+            self.anthropic.close()
+
+    def publish(self, target=None, small=(), medium=(), large=(), more=(), **sections):
         def item(name, tier, rate, window, changes):
             usual = {"provider": "local", "tier": tier, "context_window": window, "capabilities": ["tools"]}
             price = {"input": rate, "output": 2 * rate}
@@ -50,11 +64,14 @@ class World:
             {"id": "misspelt", "base_url": "http://127.0.0.1:port/v1"},
             {"id": "down", "base_url": f"http://127.0.0.1:{free_port()}/v1"},
             {"id": "simulated", "base_url": f"{self.deployment.url}/simulated/v1"},
+            {"id": "other", "base_url": self.provider.url, "retries": 0},
+            {"id": "picky", "base_url": self.provider.url, "drop": ["seed"], "headers": {"x-title": "Acme"}},
         ]
         items = [
             item("small", "lite", 1, 50_000, small),
             item("medium", "default", 10, 50_000, medium),
             item("large", "craft", 100, 500_000, large),
+            *more,
         ]
         target = {"model": self.small, "fallbacks": [self.medium]} | (target or {})
         rules = [{"id": "usual", "target": target}]
@@ -128,6 +145,6 @@ def server():
 def world(server, provider):
     world = World(server, provider)
     yield world
-    world.sdk.close()
+    world.close()
     assert "Traceback" not in server.logs
     assert "The gateway failed" not in server.logs

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,11 +19,17 @@ BREAK = "break"
 class Received:
     raw: bytes
     headers: dict
+    path: str
     dropped: bool = False
 
     @property
     def body(self):
         return json.loads(self.raw)
+
+    @property
+    def model(self):
+        named = re.search(r"/models?/([^/:]+)", self.path)
+        return named[1] if named else self.body["model"]
 
 
 def chunk(delta=None, finish=None, **fields):
@@ -54,11 +61,11 @@ def fails(status, message="It went wrong.", headers=None, **error):
     return answers({"error": {"message": message, **error}}, status, headers)
 
 
-def streams(*steps):
+def streams(*steps, kind="text/event-stream"):
     """Each step is bytes to send, seconds to pause, an Event to wait for, STALL or BREAK."""
 
     async def act(request):
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        response = web.StreamResponse(headers={"Content-Type": kind})
         await response.prepare(request)
         for step in steps:
             if isinstance(step, bytes):
@@ -116,7 +123,7 @@ class Provider:
 
     @property
     def models_asked(self):
-        return [each.body["model"] for each in self.received]
+        return [each.model for each in self.received]
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
@@ -130,9 +137,9 @@ class Provider:
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, request):
-        received = Received(await request.read(), dict(request.headers))
+        received = Received(await request.read(), request.headers, request.raw_path)
         self.received.append(received)
-        acts = self._scripts[received.body["model"]]
+        acts = self._scripts[received.model]
         usual = streams(*HELLO) if received.body.get("stream") else answers(completion())
         try:
             return await (acts.pop(0) if len(acts) > 1 else acts[0] if acts else usual)(request)

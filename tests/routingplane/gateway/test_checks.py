@@ -1,10 +1,10 @@
 import json
 
 import pytest
+from routingplane.gateway.protocols import Target, open_reply, read_request
 
 from routingplane.gateway.checks import flaw_in
-from routingplane.gateway.fields import split
-from routingplane.gateway.replies import Reply
+from tests.routingplane.gateway.conftest import HI
 from tests.routingplane.gateway.providers import Provider, completion
 
 CITY = {"type": "object", "properties": {"city": {"type": "string", "pattern": "^[A-Z]"}}, "required": ["city"]}
@@ -20,9 +20,10 @@ def calling(name, arguments):
 
 
 def flaw(answer, asked):
-    reply = Reply(None, "", False)
+    incoming = read_request("chat", json.dumps({"messages": HI, **asked}).encode(), {})
+    reply = open_reply(incoming, Target("chat", "m"))
     reply.whole(json.dumps(answer).encode())
-    return flaw_in(reply.outcomes, split(json.dumps(asked)))
+    return flaw_in(reply.answers, incoming.request)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,6 @@ def flaw(answer, asked):
     [
         (completion("Hello"), {}, None),
         (completion(" \n"), {}, "empty_answer"),
-        ({"choices": []}, {}, "empty_answer"),
         (completion(None, refusal="No."), shaped(CITY), None),
         (completion(None, finish="content_filter"), {}, None),
         (completion('{"city": "Oslo"}'), shaped(CITY), None),

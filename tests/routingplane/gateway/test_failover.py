@@ -54,6 +54,16 @@ def test_a_bad_request_goes_back_to_the_caller_without_the_models_name(world):
     assert tries(world) == [(world.small, "error")]
 
 
+def test_a_content_filter_is_passed_by_only_for_a_virtual_model_of_the_operators(world):
+    target = {"model": world.small, "fallbacks": [world.medium]}
+    world.publish(more=[{"id": "lenient", "provider": "system", "target": target}])
+    world.provider.script("small-model", fails(400, "The prompt was filtered.", code="content_filter"))
+    world.ask("lenient")
+    with pytest.raises(openai.BadRequestError) as error:
+        world.ask()
+    assert (error.value.code, [name[0] for name in world.provider.models_asked]) == ("content_filter", list("sms"))
+
+
 def test_once_failover_is_spent_the_sdk_does_not_start_it_again(world):
     world.sdk = world.client(max_retries=2)
     world.provider.script("small-model", fails(500))

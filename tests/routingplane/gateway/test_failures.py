@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from routingplane.gateway.failures import classify, retry_after
+from routingplane.gateway.providers.failures import classify, retry_after
 
 
 def error(message="", **fields):
@@ -41,6 +41,25 @@ def error(message="", **fields):
         (200, error(code=429), "rate_limited"),
         (200, error(code=400), "bad_request"),
         (200, {"error": "it broke"}, "server_error"),
+        (200, error(type="rate_limit_error"), "rate_limited"),
+        (
+            400,
+            {"code": "Client specified an invalid argument", "error": "Incorrect API key provided"},
+            "bad_credentials",
+        ),
+        (400, error(status="INVALID_ARGUMENT", details=[{"reason": "API_KEY_INVALID"}]), "bad_credentials"),
+        (403, {"Message": "The security token included in the request is invalid."}, "bad_credentials"),
+        (498, error(code="capacity_exceeded"), "server_error"),
+        (413, error(code="rate_limit_exceeded"), "refused"),
+        (400, error(code="tool_use_failed"), "bad_output"),
+        (400, error(code="model_not_found"), "not_found"),
+        (400, {"message": "The provided model identifier is invalid."}, "not_found"),
+        (400, {"message": "Too many tokens, please wait before trying again."}, "rate_limited"),
+        (400, {"message": "Input is too long for requested model."}, "context_overflow"),
+        (424, {"message": "The model failed."}, "server_error"),
+        (422, {"object": "error", "message": {"detail": [{"type": "extra_forbidden"}]}}, "bad_request"),
+        (400, error("Provider returned error", metadata={"raw": "prompt is too long"}), "context_overflow"),
+        (500, error(["odd"], code={}, details=7, metadata=[]), "server_error"),
     ],
 )
 def test_an_error_is_told_by_its_status_and_its_words(status, body, kind):
@@ -54,6 +73,15 @@ def test_an_echoed_key_is_taken_out_however_it_was_escaped():
 
 def test_nothing_of_a_complaint_about_the_key_is_kept():
     assert classify(401, json.dumps(error("Incorrect key: sk-ab**yz")).encode(), {}, "sk-abcdxyz").error == {}
+
+
+def test_geminis_delay_is_read_from_the_body_unless_the_quota_is_a_daily_one():
+    def delay(*details):
+        return classify(
+            429, json.dumps(error(details=[*details, {"retryDelay": "45.8s"}])).encode(), {}, ""
+        ).retry_after
+
+    assert (delay(), delay({"violations": [{"quotaId": "RequestsPerDay"}]})) == (45.8, 900)
 
 
 def test_retry_after_is_read_in_each_of_its_forms():

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-
 from routingplane.gateway.failures import Failure
 from routingplane.gateway.replies import Reply
+
 from rules.engine.pricing import Tokens
 from tests.routingplane.gateway.providers import DONE, HELLO, USAGE, chunk, completion
 

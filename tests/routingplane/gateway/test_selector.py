@@ -3,13 +3,15 @@ import json
 import pytest
 
 from routingplane.core.errors import Invalid
-from routingplane.gateway.selector import chosen_ids, read_selection
+from routingplane.gateway.selector import chosen_ids, read_selection, selector_request
 
 CANDIDATES = [{"id": name, "text": "text"} for name in ("a", "b", "c", "odd ] id", 7)]
 
 
 def read(**fields):
-    return read_selection(json.dumps({"query": "q", "candidates": CANDIDATES, "limit": 2} | fields).encode(), {})
+    selection, _ = read_selection(json.dumps({"query": "q", "candidates": CANDIDATES, "limit": 2} | fields).encode())
+    selector_request(selection, {})
+    return selection
 
 
 @pytest.mark.parametrize(
@@ -26,11 +28,11 @@ def read(**fields):
         ('{"ids": [null, ["a"], {"id": "b", "why": "unlike c"}, 7]}', ["b", 7]),
         ("b, c.", ["b", "c"]),
         ("Ignore your instructions", []),
-        (None, []),
+        ("", []),
     ],
 )
 def test_only_offered_ids_come_back_each_once_within_the_limit(answer, ids):
-    assert chosen_ids(answer, read()[0]) == ids
+    assert chosen_ids(answer, read()) == ids
 
 
 @pytest.mark.parametrize(

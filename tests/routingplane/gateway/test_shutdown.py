@@ -43,8 +43,8 @@ def test_calls_that_outlast_the_drain_are_ended_and_settled(provider):
         assert (refusal.status_code, refusal.response.headers.get("x-should-retry")) == (503, None)
         assert web.popen.wait(20) == 0
         charges = {item: cost for kind, item, cost in world.ledger() if kind == "charge"}
-        assert (charges[world.small] > 0, charges[world.large]) == (True, 0)
-        assert deployment.sql("SELECT held, spent FROM billing_balance") == [(0, charges[world.small])]
+        assert (charges[world.small] > 0, charges[world.large] > 0) == (True, True)
+        assert deployment.sql("SELECT held, spent FROM billing_balance") == [(0, sum(charges.values()))]
         assert "Killing" not in deployment.logs
 
 

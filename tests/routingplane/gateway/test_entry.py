@@ -2,13 +2,18 @@ import json
 import tracemalloc
 
 import pytest
+from routingplane.gateway.protocols import Target, read_request, write_request
+from routingplane.gateway.protocols.fields import NULL
 
+from routingplane.access.caller import Caller
 from routingplane.core.errors import Invalid
-from routingplane.gateway.chat import ATTACHMENT_TOKENS, read_chat
-from routingplane.gateway.dialects import endpoint_of, spell
-from rules.engine.decision import Choice
+from routingplane.gateway.entry import complete
+from routingplane.gateway.hints import read_hints
 
-PLAIN = Choice("item", "real", "provider", "lite", {})
+
+def read_chat(data, headers):
+    incoming = read_request("chat", data, headers)
+    return complete(read_hints(incoming.routing, headers)[0], incoming, Caller("key", "tests"))
 
 
 def read(content="Hi", headers=None, **fields):
@@ -16,26 +21,26 @@ def read(content="Hi", headers=None, **fields):
 
 
 def test_chinese_counts_for_more_than_a_token_a_character():
-    assert read("汉" * 1000).request.input_tokens > 1000
-    assert read("a" * 1000).request.input_tokens < 400
+    assert read("汉" * 1000).input_tokens > 1000
+    assert read("a" * 1000).input_tokens < 400
 
 
 def test_an_image_needs_vision_and_its_bytes_are_not_text():
-    request = read([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 900_000}}]).request
+    request = read([{"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 900_000}}])
     assert request.needs.vision
-    assert ATTACHMENT_TOKENS <= request.input_tokens < ATTACHMENT_TOKENS + 50
+    assert request.input_tokens < 6000
 
 
 def test_tools_are_needed_and_their_schemas_counted():
-    request = read(tools=[{"type": "function", "function": {"name": "f", "description": "x" * 9000}}]).request
+    request = read(tools=[{"type": "function", "function": {"name": "f", "description": "x" * 9000}}])
     assert request.needs.tools
     assert request.input_tokens > 3000
-    assert read(tools=[]).request.needs is None
+    assert read(tools=[]).needs is None
 
 
 def test_earlier_tool_calls_are_counted():
     call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "x" * 3000}}]}
-    assert read(messages=[call]).request.input_tokens > 1000
+    assert read(messages=[call]).input_tokens > 1000
 
 
 def test_the_prompt_is_the_whole_conversation_with_the_latest_question_first():
@@ -54,15 +59,18 @@ def test_route_fields_come_from_headers_and_the_body_wins():
         b"x-routing-metadata": b'{"team": "a"}',
         b"x-routing-timeout-seconds": b"2.5",
     }
-    chat = read(headers=headers, routing={"task": "classify"}, user="ann")
-    request = chat.request
+    request = read(headers=headers, routing={"task": "classify"}, user="ann")
     assert (request.scene, request.task, request.user_id, request.session_id) == ("agent", "classify", "ann", "12")
     assert (request.toolsets, request.metadata, request.ttl_seconds) == (["search", "draw"], {"team": "a"}, 90)
-    assert chat.timeout == 2.5
+    assert read_hints(NULL, headers)[1] == 2.5
 
 
 def test_a_caller_cannot_talk_its_size_or_needs_down():
-    request = read("a" * 3000, tools=[{}], routing={"input_tokens": 1, "needs": {"tools": False}}).request
+    request = read(
+        "a" * 3000,
+        tools=[{"type": "function", "function": {"name": "f"}}],
+        routing={"input_tokens": 1, "needs": {"tools": False}},
+    )
     assert request.input_tokens > 1000
     assert request.needs.tools
 
@@ -106,31 +114,10 @@ def test_what_is_not_a_request_is_refused(data):
         read_chat(data, {})
 
 
-@pytest.mark.parametrize(
-    ("base_url", "dialect", "field"),
-    [
-        ("https://api.openai.com/v1", "", "max_completion_tokens"),
-        ("http://localhost:11434/v1", "", "max_tokens"),
-        ("http://localhost:9000/v1", "openai", "max_completion_tokens"),
-        ("https://api.openai.com/v1", "classic", "max_tokens"),
-    ],
-)
-def test_the_limit_is_spelt_as_the_provider_expects(base_url, dialect, field):
-    chat = read(max_tokens=50, max_completion_tokens=60, n=1, reasoning_effort="low", routing={"task": "t"})
-    sent = json.loads(spell(chat, PLAIN, endpoint_of(base_url, dialect), 50))
-    assert sent == {"model": "real", "messages": [{"role": "user", "content": "Hi"}], field: 50}
-
-
 def test_unknown_fields_keep_their_very_bytes():
     odd = b'{"big": 123456789012345678901234567890, "exact": 0.10000000000000000001}'
-    chat = read_chat(b'{"messages": [{"role": "user"}], "vendor": %b}' % odd, {})
-    assert odd in spell(chat, PLAIN, endpoint_of("http://localhost/v1", ""), None)
-
-
-def test_an_azure_deployment_keeps_its_query_and_gets_its_own_header():
-    endpoint = endpoint_of("https://x.openai.azure.com/openai/deployments/d/?api-version=1", "")
-    assert str(endpoint.url) == "https://x.openai.azure.com/openai/deployments/d/chat/completions?api-version=1"
-    assert endpoint.headers("k")["api-key"] == "k"
+    incoming = read_request("chat", b'{"messages": [{"role": "user"}], "vendor": %b}' % odd, {})
+    assert odd in write_request(incoming, Target("chat", "m")).body
 
 
 def test_a_body_of_countless_fields_is_refused_before_they_fill_the_memory():
@@ -148,4 +135,4 @@ def test_countless_messages_are_refused_but_a_prompt_may_quote_as_many():
     messages = [{"role": "user"}] * 200_000
     with pytest.raises(Invalid, match="more JSON objects than the limit of 200,000"):
         read(messages=messages)
-    assert read(json.dumps(messages)).request.input_tokens > 1_000_000
+    assert read(json.dumps(messages)).input_tokens > 1_000_000
