@@ -11,7 +11,8 @@ import msgspec
 from django.db.models import Q
 
 from billing.ledger import MAX_LINE
-from billing.models import Entry, Project
+from billing.models import Entry, Project, Repricing
+from routingplane.core import database
 from routingplane.core.errors import Invalid
 from rules import snapshot
 from rules.engine.document import Rates, to_plain
@@ -39,6 +40,9 @@ class Terms(msgspec.Struct, frozen=True):
             if rates is not None and not rates.complete:
                 raise Invalid(f"The {name} must have rates for both input and output, or one per call.", name)
 
+    def rates(self) -> dict[str, Any]:
+        return {name: to_plain(each) for name, each in (("price", self.price), ("credits", self.credits)) if each}
+
     def span(self) -> tuple[datetime, datetime]:
         last = min(self.last_day, date.max - timedelta(1))
         return datetime.combine(self.first_day, time(), UTC), datetime.combine(last + timedelta(1), time(), UTC)
@@ -52,6 +56,28 @@ class Correction(NamedTuple):
     credits: int
     was_unpriced: bool
     expired: bool
+
+
+class Repriced(NamedTuple):
+    """The rates that repricings have given to items, by item."""
+
+    prices: dict[str, Tariff]
+    credits: dict[str, Tariff]
+
+
+NOT_REPRICED = Repriced({}, {})
+
+
+@database.required()
+def repriced_rates(items: set[str], period_at: datetime) -> Repriced:
+    """For a late report on a call of that instant: its policy version still has the rates that were corrected."""
+    day, found = period_at.astimezone(UTC).date(), Repriced({}, {})
+    runs = Repricing.objects.filter(item__in=items, first_day__lte=day, last_day__gte=day, previewed_at__gte=period_at)
+    for item, rates in runs.filter(rates__isnull=False).order_by("id").values_list("item", "rates"):
+        for name, tariffs in (("price", found.prices), ("credits", found.credits)):
+            if name in rates:
+                tariffs[item] = _tariff(msgspec.json.encode(rates[name]))
+    return found
 
 
 def find(terms: Terms, as_of: datetime) -> Iterator[list[Correction]]:
@@ -88,7 +114,7 @@ class _Corrector:
         start = next((n + 1 for n, each in enumerate(entries) if each.kind == "reversal"), 0)
         entries = entries[start:]
         calls = [each for each in entries if each.kind in _CALLS]
-        if (last := calls[-1]).created_at > as_of or not last.detail:
+        if (last := calls[-1]).created_at > as_of or "tokens" not in (last.detail or ()):
             return None
         cost, credits = sum(each.cost or 0 for each in entries), sum(each.credits or 0 for each in entries)
         made: dict[str, Entry] = {}
@@ -105,6 +131,8 @@ class _Corrector:
             if more := round_off(_charge(self.credits, last)) - credits:
                 entry = made.setdefault(last.item, _correcting(last, last.item))
                 entry.credits, entry.detail["credits"] = _within_limit(more), self.credits
+                if entry.wallet is not None:
+                    entry.wallet = -more
         return Correction(list(made.values()), cost, credits, was_unpriced, last.kind == "expiry") if made else None
 
     def _cost(self, entries: list[Entry], calls: list[Entry]) -> int:
@@ -115,8 +143,12 @@ class _Corrector:
 
 
 def _correcting(call: Entry, item: str) -> Entry:
-    same = ("period_at", "project", "user_id", "decision_id", "billed_as", "policy_version")
-    return Entry(kind="correction", item=item, detail={}, **{name: getattr(call, name) for name in same})
+    same: tuple[str, ...] = ("period_at", "project", "user_id", "decision_id", "billed_as", "policy_version")
+    same += ("key_id", "requested", "metadata")
+    entry = Entry(kind="correction", item=item, detail={}, **{name: getattr(call, name) for name in same})
+    if call.wallet is not None:
+        entry.held_credits = entry.wallet = 0
+    return entry
 
 
 def _charge(rates: dict[str, Any], call: Entry) -> Exact:

@@ -132,6 +132,7 @@ class Repricing(models.Model):
     last_day = models.DateField()
     previewed_at = models.DateTimeField()
     digest = models.CharField(max_length=64, unique=True, help_text="Of the terms and the instant of their preview.")
+    rates = models.JSONField(null=True, help_text="The price and the credit rates that it applied.")
     decisions = models.PositiveIntegerField(default=0)
     cost = models.BigIntegerField(default=0)
     credits = models.BigIntegerField(default=0)

@@ -1,7 +1,5 @@
-"""Projects and their budgets: how they change, and the copy that requests read from memory."""
+"""Changes to projects and their budgets. The API, the admin and commands all go through these functions."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Literal
@@ -12,94 +10,88 @@ from django.db import transaction
 from django.db.models import F
 from msgspec import Meta
 
+from billing import thresholds, wakeups
 from billing.models import Budget, CapChange, Project, new_webhook_secret
-from billing.periods import Span, span_at
-from routingplane.core.caches import CachedRows, touch
+from billing.payers import TOPIC, Limit, Payer, payers
+from billing.scopes import Only
+from routingplane.core.caches import touch
 from routingplane.core.errors import Invalid, NotFound
-from routingplane.core.threads import run_inline
 from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
 
-TOPIC = "projects"
+__all__ = ["Limit", "Payer", "payers"]
+MAX_CAPS = 10_000
 zones = cache(available_timezones)
 
 
 class ProjectTerms(msgspec.Struct, forbid_unknown_fields=True):
+    """In a `prepaid` project each user spends from a wallet. `wallet.low` is sent at `low_credits`."""
+
     name: Label | None = None
     required_tags: Annotated[list[Id], Meta(max_length=1000)] = []
     webhook_url: Text | None = None
     on_expiry: Literal["charge", "release"] = "charge"
     reveal_model: bool = False
+    prepaid: bool = False
+    low_credits: Amount | None = None
 
     def __post_init__(self) -> None:
         if self.webhook_url:
             check_address(self.webhook_url, "webhook_url")
+        if self.low_credits is not None:
+            to_nanos(self.low_credits, "low_credits")
 
 
 class BudgetTerms(msgspec.Struct, forbid_unknown_fields=True):
+    """`only` narrows the calls that it counts. `caps` gives single users or keys another cap, in USD."""
+
     cap_usd: Amount
     period: Literal["total", "day", "week", "month"] = "total"
     timezone: Label = "UTC"
     per_user: bool = False
+    per_key: bool = False
+    only: Only | None = None
+    caps: Annotated[dict[Id, Amount], Meta(max_length=MAX_CAPS)] | None = None
 
     def __post_init__(self) -> None:
         to_nanos(self.cap_usd, "cap_usd")
         if self.timezone not in zones():
             raise ValueError("`timezone` must be the name of a time zone, such as America/New_York")
+        if self.per_user and self.per_key:
+            raise ValueError("`per_key` cannot go with `per_user`. Make one budget for each")
+        if self.caps and not (self.per_user or self.per_key):
+            raise ValueError("`caps` needs `per_user` or `per_key`")
+        self.caps_in_nanos()
+
+    def caps_in_nanos(self) -> dict[str, int]:
+        caps = {}
+        for holder, cap in (self.caps or {}).items():
+            try:
+                caps[holder] = to_nanos(cap, "caps")
+            except ValueError as error:
+                raise ValueError(f'{error}, for "{holder}"') from None
+        return caps
 
 
-class Limit:
-    """A budget as requests see it."""
-
-    def __init__(self, budget: Budget) -> None:
-        self.id, self.project, self.name, self.cap = budget.pk, budget.project_id, budget.name, budget.cap
-        self.period, self.timezone, self.per_user = budget.period, budget.timezone, budget.per_user
-        self._span: Span | None = None
-
-    def span(self, moment: datetime) -> Span:
-        span = self._span
-        if span is None or not span.starts <= moment < span.ends:
-            span = self._span = span_at(moment, self.period, self.timezone)
-        return span
-
-    def holder(self, user_id: str | None) -> str:
-        return (user_id or "") if self.per_user else ""
-
-
-class Payer:
-    """A project as requests see it."""
-
-    def __init__(self, project: Project, budgets: Iterable[Budget] = ()) -> None:
-        self.id, self.required_tags, self.on_expiry = project.id, project.required_tags, project.on_expiry
-        self.has_webhook, self.reveal_model = bool(project.webhook_url), project.reveal_model
-        self.limits = [Limit(budget) for budget in budgets]
-        self.per_user = next((limit for limit in self.limits if limit.per_user), None)
-
-
-def _load(ids: Collection[str] | None) -> dict[str, Payer]:
-    projects, budgets = Project.objects.all(), Budget.objects.all()
-    if ids is not None:
-        projects, budgets = projects.filter(id__in=ids), budgets.filter(project__in=ids)
-    by_project = defaultdict(list)
-    for budget in budgets:
-        by_project[budget.project_id].append(budget)
-    return {each.id: Payer(each, by_project[each.id]) for each in projects}
-
-
-payers = CachedRows(TOPIC, _load)
-
-
-def payer(project_id: str) -> Payer | None:
-    """`payers.find`, for code that runs in a thread."""
-    return run_inline(payers.find(project_id))
+def check_path_segment(value: str, param: str) -> None:
+    """A project's id and a budget's name are parts of URLs. Clients and proxies rewrite these ones."""
+    if "/" in value or value.strip() in ("", ".", ".."):
+        raise Invalid(f'`{param}` may not be blank, "." or "..", or contain a slash, since it is part of URLs.', param)
 
 
 @transaction.atomic
 def save_project(project_id: str, terms: ProjectTerms) -> Project:
     touch(TOPIC, project_id)
-    values = msgspec.structs.asdict(terms) | {"name": terms.name or "", "webhook_url": terms.webhook_url or ""}
-    return Project.objects.update_or_create(id=project_id, defaults=values)[0]
+    low_credits = None if terms.low_credits is None else to_nanos(terms.low_credits)
+    values = {"name": terms.name or "", "webhook_url": terms.webhook_url or "", "low_credits": low_credits}
+    project, created = Project.objects.update_or_create(id=project_id, defaults=msgspec.structs.asdict(terms) | values)
+    if created:
+        check_path_segment(project_id, "id")
+    else:
+        project.budgets.update(changed=True)
+        wakeups.wake(project_id)
+    return project
 
 
 def rotate_secret(project_id: str, now: datetime) -> None:
@@ -116,25 +108,40 @@ def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> 
     budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
     if budget.pk:
         _announce_reached(budget)
-    before = (budget.cap if budget.pk else None, terms_in_words(budget))
-    budget.cap = to_nanos(terms.cap_usd)
-    budget.period, budget.timezone, budget.per_user = terms.period, terms.timezone, terms.per_user
+    else:
+        check_path_segment(name, "name")
+    before = (budget.cap if budget.pk else None, terms_in_words(budget), budget.only, budget.caps)
+    budget.cap, budget.period, budget.timezone = to_nanos(terms.cap_usd), terms.period, terms.timezone
+    budget.per_user, budget.per_key = terms.per_user, terms.per_key
+    budget.only, budget.caps = msgspec.to_builtins(terms.only) or None, terms.caps_in_nanos() or None
+    budget.changed = True
     budget.save()
-    if before != (budget.cap, terms_in_words(budget)):
+    if before != (budget.cap, terms_in_words(budget), budget.only, budget.caps):
         _log(budget, before[0], budget.cap, author)
     return budget
 
 
 @transaction.atomic
-def raise_cap(budget_id: int, to: int, author: str) -> None:
-    """A cap that someone else has raised further meanwhile stays as it is."""
+def raise_cap(budget_id: int, to: int, author: str, holder: str = "") -> Budget | None:
+    """Raises the holder's own cap if it has one, and else the budget's. A cap that is higher already stays.
+
+    It is meant for a raise by just what paused work needs, so thresholds that were announced are not announced again.
+    """
     if to > MAX_AMOUNT * NANO:
         raise Invalid(f"A cap may be at most {MAX_AMOUNT:,} USD.", "cap_usd")
     touch(TOPIC, *Budget.objects.filter(id=budget_id).values_list("project_id", flat=True))
-    if budget := Budget.objects.filter(id=budget_id, cap__lt=to).first():
-        _announce_reached(budget)
-        _log(budget, budget.cap, to, author)
-        Budget.objects.filter(id=budget_id).update(cap=to)
+    budget = Budget.objects.filter(id=budget_id).first()
+    if not budget or (old := Limit(budget).cap_for(holder)) >= to:
+        return budget
+    _announce_reached(budget)
+    if budget.caps and holder in budget.caps:
+        budget.caps[holder] = to
+    else:
+        budget.cap, holder = to, ""
+    budget.save(update_fields=["cap", "caps"])
+    thresholds.carry_over(budget, holder, old, to)
+    _log(budget, old, to, author, "the exception for one user or key" if holder else "")
+    return budget
 
 
 @transaction.atomic
@@ -146,25 +153,35 @@ def delete_budget(budget: Budget, author: str) -> None:
 
 
 def terms_in_words(budget: Budget) -> str:
-    period = "in total" if budget.period == "total" else f"a {budget.period} ({budget.timezone})"
-    return f"{period}, per user" if budget.per_user else period
+    """It names no user, since the log of caps keeps it for good."""
+    parts = ["in total" if budget.period == "total" else f"a {budget.period} ({budget.timezone})"]
+    if budget.per_user or budget.per_key:
+        parts.append("per user" if budget.per_user else "per key")
+    if only := budget.only:
+        listed = [_count(len(only[name]), name[:-1]) for name in ("users", "keys") if name in only]
+        parts.append("only " + " and ".join([*listed, *(f'by "{name}"' for name in only.get("metadata", ()))]))
+    if budget.caps:
+        parts.append(_count(len(budget.caps), "exception"))
+    return ", ".join(parts)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _announce_reached(budget: Budget) -> None:
     """The job that looks for thresholds may not have seen this cap fill, and will only see the next."""
-    # Imported late, since it builds on this module.
-    from billing.thresholds import announce_reached
-
-    if budget.project.webhook_url:
-        announce_reached(Payer(budget.project), Limit(budget), datetime.now(UTC))
+    thresholds.announce_reached(budget, datetime.now(UTC))
 
 
-def _log(budget: Budget, old: int | None, new: int | None, author: str) -> None:
+def _log(budget: Budget, old: int | None, new: int | None, author: str, terms: str = "") -> None:
+    """Records a change, and lets paused work see whether it made room."""
     CapChange.objects.create(
         project=budget.project_id,
         budget=budget.name,
         old_cap=old,
         new_cap=new,
-        terms=terms_in_words(budget),
+        terms=(terms or terms_in_words(budget))[:MAX_ID],
         author=author[:MAX_ID],
     )
+    wakeups.wake(budget.project_id)

@@ -1,6 +1,6 @@
 from django.utils import timezone
 
-from billing import balances, thresholds
+from billing import balances, thresholds, wallets
 from billing.webhooks import retries
 from routingplane.core.jobs import job
 
@@ -13,6 +13,11 @@ def send_webhooks() -> None:
 @job(every=1)
 def announce_thresholds() -> None:
     thresholds.announce_crossings(timezone.now())
+
+
+@job(every=1)
+def lapse_grants() -> None:
+    wallets.lapse_due(timezone.now())
 
 
 @job(every=3600, slow=True)

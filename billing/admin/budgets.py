@@ -15,13 +15,16 @@ from billing.admin.gauges import gauge
 from billing.admin.ledger import ProjectFilter
 from billing.models import Budget, CapChange
 from billing.periods import span_at
+from billing.scopes import Only
 from billing.templatetags.amounts import usd
 from rules.admin.base import Change, RowAdmin, titled
-from rules.admin.fields import Amount, tick
+from rules.admin.fields import Amount, Metadata, Optional, Rows, Values, tick
 from rules.admin.forms import RowForm, Section, convert
 from rules.engine.money import spell
 
-USERS_SHOWN = 20
+HOLDERS_SHOWN = 20
+# A form with more rows would pass Django's limit on fields. Such a list is kept as it is, and edited by the API.
+MOST_EXCEPTIONS_SHOWN = 300
 # `remove` is not given the request, and one admin object serves every thread.
 _author: ContextVar[str] = ContextVar("author")
 
@@ -35,27 +38,55 @@ class BudgetForm(RowForm):
         help_text="A period begins at midnight here.",
     )
     per_user = tick("Per user", "Each user gets this cap, and every request must name its user.")
-    layout = (Section("Budget", ["project", "name", "cap_usd", "period", "timezone", "per_user"]),)
+    per_key = tick("Per key", "Each API key gets this cap.")
+    users = Values("Users", "User ids, with commas between them.")
+    keys = Values("Keys", "Key ids, such as key-12, with commas between them.")
+    metadata = Metadata("Metadata", "Such as the key team with the value search.")
+    caps = Rows(
+        "Other caps",
+        add="Add an exception",
+        holder=Optional("User or key id", required=True),
+        cap=Amount("Cap (USD)", required=True),
+    )
+    layout = (
+        Section("Budget", ["project", "name", "cap_usd", "period", "timezone", "per_user", "per_key"]),
+        Section(
+            "Only some calls",
+            ["users", "keys", "metadata"],
+            "The budget then counts and holds back only calls that match every part that you fill in.",
+            folded=True,
+        ),
+        Section("Exceptions", ["caps"], "Give single users or keys another cap, per user or per key.", folded=True),
+    )
 
     class Meta:
         model = Budget
-        fields = ("project", "name", "period", "timezone", "per_user")
+        fields = ("project", "name", "period", "timezone", "per_user", "per_key")
         help_texts = {"period": "A total never resets. Weeks start on Monday."}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.fields["project"].disabled = self.fields["name"].disabled = not self.adding
+        if len(self.instance.caps or ()) > MOST_EXCEPTIONS_SHOWN:
+            del self.fields["caps"]
 
     def stored(self) -> dict[str, Any]:
-        return {"cap_usd": spell(self.instance.cap)}
+        caps = [{"holder": holder, "cap": spell(cap)} for holder, cap in (self.instance.caps or {}).items()]
+        return {"cap_usd": spell(self.instance.cap), "caps": caps, **(self.instance.only or {})}
 
-    def clean_name(self) -> str:
-        if self.adding and "/" in self.cleaned_data["name"]:
-            raise forms.ValidationError("A name may not contain a slash, since it is part of the API's addresses.")
-        return self.cleaned_data["name"]
+    def clean_caps(self) -> list[dict[str, str]]:
+        rows = self.cleaned_data["caps"]
+        if len({row["holder"] for row in rows}) < len(rows):
+            raise forms.ValidationError("A user or key is listed twice.")
+        return rows
 
     def complete(self) -> None:
-        values = {name: self.cleaned_data[name] for name in projects.BudgetTerms.__struct_fields__}
+        given = {"caps": self.initial.get("caps")} | self.cleaned_data
+        if self.adding:
+            projects.check_path_segment(given["name"], "name")
+        values = {name: given[name] for name in ("cap_usd", "period", "timezone", "per_user", "per_key")}
+        values["only"] = convert({name: given[name] for name in Only.__struct_fields__}, Only)
+        values["caps"] = {row["holder"]: row["cap"] for row in given["caps"]}
         self.terms = convert(values, projects.BudgetTerms)
 
     def write(self) -> None:
@@ -65,7 +96,7 @@ class BudgetForm(RowForm):
 
 @admin.register(Budget)
 class BudgetAdmin(RowAdmin):
-    intro = "A request runs only if its estimate fits under every cap of its project. The faint part of a bar is held."
+    intro = "A request runs only if its estimate fits under every cap that applies. The faint part of a bar is held."
     deleting = "Work that is paused by it will resume. What was spent stays in the ledger."
     form, form_template = BudgetForm, "billing/budget.html"
     list_display = ("budget", "limit", "used", "next_reset")
@@ -93,10 +124,11 @@ class BudgetAdmin(RowAdmin):
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         if not row:
             return {}
-        user_id = request.GET.get("user_id", "").replace("\0", "")
+        holder = request.GET.get("holder", request.GET.get("user_id", "")).replace("\0", "")
         return {
-            "gauge": gauge(row, timezone.now(), most=USERS_SHOWN, user_id=user_id),
-            "user_id": user_id,
+            "gauge": gauge(row, timezone.now(), most=HOLDERS_SHOWN, holder=holder),
+            "holder": holder,
+            "unlisted_exceptions": len(row.caps) if len(row.caps or ()) > MOST_EXCEPTIONS_SHOWN else 0,
             "changes": CapChange.objects.filter(project=row.project_id, budget=row.name)[:10],
         }
 

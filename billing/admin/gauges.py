@@ -3,18 +3,18 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import F
-
 from billing import balances
-from billing.models import Balance, Budget
+from billing.models import Budget
 from billing.projects import Limit, terms_in_words
 
 
 class Bar(NamedTuple):
+    """`holder` is the user or the key whose cap it is."""
+
     cap: int
     spent: int
     held: int
-    user_id: str = ""
+    holder: str = ""
 
     @property
     def percent(self) -> int:
@@ -32,22 +32,17 @@ class Bar(NamedTuple):
 
 
 class Gauge(NamedTuple):
-    """A shared budget has one bar. A per-user one has those of its fullest users."""
+    """A shared budget has one bar. One that is `per` user or key has those of the fullest."""
 
     budget: Budget
     terms: str
+    per: str
     resets_at: datetime | None
     bars: list[Bar]
 
 
-def gauge(budget: Budget, now: datetime, *, most: int = 1, user_id: str = "") -> Gauge:
+def gauge(budget: Budget, now: datetime, *, most: int = 1, holder: str = "") -> Gauge:
     limit = Limit(budget)
-    span = limit.span(now)
-    if budget.per_user and not user_id:
-        users = Balance.objects.filter(project=limit.project, starts=span.starts, ends=span.ends).exclude(user_id="")
-        fullest = users.order_by((F("spent") + F("held")).desc(), "user_id").values_list("spent", "held", "user_id")
-        bars = [Bar(budget.cap, *each) for each in fullest[:most]]
-    else:
-        found = balances.standing(limit, user_id, now)
-        bars = [Bar(found.cap, found.spent, found.held, limit.holder(user_id))]
-    return Gauge(budget, terms_in_words(budget), span.resets_at, bars)
+    found = [balances.standing(limit, holder, now)] if holder else balances.fullest(limit, now, most)
+    bars = [Bar(each.cap, each.spent, each.held, each.holder) for each in found]
+    return Gauge(budget, terms_in_words(budget), limit.scope.per, limit.span(now).resets_at, bars)

@@ -17,27 +17,31 @@ from billing.admin.gauges import gauge
 from billing.models import Project
 from routingplane.core.pages import page
 from rules.admin.base import RowAdmin, address, badge, titled
-from rules.admin.fields import Optional, Values, tick
+from rules.admin.fields import Amount, Optional, Values, tick
 from rules.admin.forms import RowForm, Section, convert
+from rules.engine.money import spell_known
 
 
 class ProjectForm(RowForm):
     required_tags = Values("Required tags", "Every request of this project goes only to models with all of these.")
-    webhook_url = Optional("Webhook URL", "Gets resumed, expired and threshold events.", max_length=4096)
+    webhook_url = Optional("Webhook URL", "Gets events about paused work, thresholds and wallets.", max_length=4096)
     on_expiry = forms.ChoiceField(
         label="When a hold expires unsettled",
         choices=[("charge", "Book its estimate"), ("release", "Free it")],
         help_text="Booking it means that silence cannot dodge a cap. A late report replaces the estimate.",
     )
     reveal_model = tick("Reveal the model", "The gateway names the model that served, where Auto chose it.")
+    prepaid = tick("Prepaid", "Each user spends from a wallet of credits, and every request must name its user.")
+    low_credits = Amount("Low at (credits)", "When wallet.low is sent. If empty, at 20% of the balance after a grant.")
     layout = (
         Section("Project", ["id", "name", "required_tags", "on_expiry", "reveal_model"]),
+        Section("Wallets", ["prepaid", "low_credits"]),
         Section("Webhook", ["webhook_url"]),
     )
 
     class Meta:
         model = Project
-        fields = ("id", "name", "required_tags", "on_expiry", "reveal_model", "webhook_url")
+        fields = ("id", "name", "required_tags", "on_expiry", "reveal_model", "prepaid", "webhook_url")
         help_texts = {"id": "What requests send as their project. It cannot be changed later."}
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -45,14 +49,15 @@ class ProjectForm(RowForm):
         if not self.user.has_perm("billing.change_project"):
             del self.fields["webhook_url"]
 
-    def clean_id(self) -> str:
-        if self.adding and "/" in self.cleaned_data["id"]:
-            raise forms.ValidationError("An id may not contain a slash, since it is part of the API's addresses.")
-        return self.cleaned_data["id"]
+    def stored(self) -> dict[str, Any]:
+        return {"low_credits": spell_known(self.instance.low_credits)}
 
     def complete(self) -> None:
+        if self.adding:
+            projects.check_path_segment(self.instance.id, "id")
         values = {name: getattr(self.instance, name) for name in projects.ProjectTerms.__struct_fields__}
-        self.terms = convert(values | {"required_tags": values["required_tags"] or []}, projects.ProjectTerms)
+        values |= {"required_tags": values["required_tags"] or [], "low_credits": self.cleaned_data["low_credits"]}
+        self.terms = convert(values, projects.ProjectTerms)
 
     def write(self) -> None:
         projects.save_project(self.instance.id, self.terms)
@@ -76,7 +81,7 @@ class ProjectAdmin(RowAdmin):
 
     @admin.display(ordering="id")
     def project(self, row: Project) -> str:
-        return titled(row, row.id)
+        return titled(row, f"{row.id} · prepaid" if row.prepaid else row.id)
 
     def budgets(self, row: Project) -> str:
         links = [(address(type(each), "change", each.pk), each.name) for each in row.budgets.all()]

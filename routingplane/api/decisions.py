@@ -133,7 +133,8 @@ class Usage(_OnDecision):
     @documented("Settle a decision", _TAG, {200: answers.Settlement}, body=settling.Report, errors=[404, 409])
     async def post(self, request: Request, id: str) -> HttpResponse:
         report = body_of(request, settling.Report)
-        return answer(answers.settlement(await settling.report(await self.find_to_end(id), report)))
+        settled = await settling.report(await self.find_to_end(id), report, bound_to=self.caller.project)
+        return answer(answers.settlement(settled))
 
 
 class Cancel(_OnDecision):

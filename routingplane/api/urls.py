@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from routingplane.api import base, decisions, keys, metrics, model_list, policy, probes, projects, spend, users
+from routingplane.api import base, decisions, keys, metrics, model_list, policy, probes, projects, spend, users, wallets
 
 # A user's or a model's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
 urlpatterns = [
@@ -23,6 +23,8 @@ urlpatterns = [
     path("v1/projects/<str:id>", projects.OneProject.as_view()),
     path("v1/projects/<str:id>/budgets", projects.Budgets.as_view()),
     path("v1/projects/<str:id>/budgets/<str:name>", projects.OneBudget.as_view()),
+    path("v1/projects/<str:id>/wallets/<path:user_id>/grants", wallets.Grants.as_view()),
+    path("v1/projects/<str:id>/wallets/<path:user_id>", wallets.OneWallet.as_view()),
     path("v1/spend", spend.Spend.as_view()),
     path("v1/users/<path:id>/preferences", users.Preferences.as_view()),
     path("v1/users/<path:id>/models", users.UserModels.as_view()),

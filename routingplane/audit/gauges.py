@@ -5,12 +5,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from django.conf import settings
-from django.db.models import Count, F, Max
+from django.db.models import Count, Max
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
 from billing import balances, projects
-from billing.models import Balance, Entry, Ticket
+from billing.models import Entry, Ticket
 from billing.projects import Limit
 from billing.spend import rollup as spend
 from routingplane.audit import rollups, stream
@@ -97,9 +97,4 @@ def _stored(now: datetime) -> Iterator[Gauge]:
 
 
 def _standing(limit: Limit, now: datetime) -> balances.Standing:
-    if not limit.per_user:
-        return balances.standing(limit, None, now)
-    span = limit.span(now)
-    users = Balance.objects.filter(project=limit.project, starts=span.starts, ends=span.ends).exclude(user_id="")
-    spent, held = users.order_by((F("spent") + F("held")).desc()).values_list("spent", "held").first() or (0, 0)
-    return balances.Standing(limit.cap, spent, held, span)
+    return next(iter(balances.fullest(limit, now)), balances.Standing(limit.cap, 0, 0, limit.span(now)))

@@ -1,4 +1,4 @@
-"""erase(): a user's id gives way to a random stand-in in every record, so that every total stays as it was."""
+"""erase(): a user's id is replaced by a random stand-in in every record, so every total stays as it was."""
 
 import re
 import secrets
@@ -13,8 +13,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 from msgspec.structs import replace
 
+from billing import erasure as billing_erasure
+from billing.alerts import outbox
 from billing.ledger import Line
-from billing.models import Balance, Crossing, Delivery, Entry, Project, Ticket
+from billing.models import Delivery, Ticket
+from billing.spend import rollup
 from routingplane.audit import stream, tasks, writer
 from routingplane.audit.models import ERASED, Refused, Result
 from routingplane.audit.record import Record, decode, encode
@@ -42,8 +45,9 @@ def erase(user_id: str) -> Counter[str]:
         changed["trials"] = Trial.objects.filter(user_id=user_id).count()
         counter.forget(user_id)
         with transaction.atomic():
-            changed.update(_in_the_books(user_id, stand_in))
+            changed.update(_in_the_ledger(user_id, stand_in))
             changed.update(_elsewhere(user_id, stand_in))
+            rollup.erase_user(user_id, stand_in)
     _in_the_results(user_id, stand_in)
     return changed
 
@@ -70,20 +74,11 @@ def _renamed(record: Record, stand_in: str) -> Record:
     )
 
 
-def _in_the_books(user_id: str, stand_in: str) -> dict[str, int]:
-    projects = list(Project.objects.values_list("id", flat=True))
-    for project in projects:
-        # The user's postings wait, so none falls between the ledger and the balances.
-        database.lock("balance", project, user_id)
-    changed = {
-        "ledger entries": Entry.objects.filter(user_id=user_id).exclude(user_id="").update(user_id=stand_in),
-        "balances": Balance.objects.filter(project__in=projects, user_id=user_id).update(user_id=stand_in),
-        "budget thresholds": Crossing.objects.filter(user_id=user_id).update(user_id=stand_in),
-        "open decisions": 0,
-    }
+def _in_the_ledger(user_id: str, stand_in: str) -> dict[str, int]:
+    changed = billing_erasure.erase_user(user_id, stand_in) | {"open decisions": 0}
     for ticket in Ticket.objects.filter(user_id=user_id):
         record = _renamed(decode(ticket.record), stand_in)
-        Ticket.objects.filter(id=ticket.id).update(user_id=stand_in, record=encode(record).decode())
+        Ticket.objects.filter(id=ticket.id).update(user_id=stand_in, queue="", record=encode(record).decode())
         if ticket.due_at:
             # An empty move, so that a process that still has the old record reads it again before it books.
             threads.run_inline(commit(advanced(record), [Line("hold")], datetime.now(UTC)))
@@ -94,6 +89,7 @@ def _in_the_books(user_id: str, stand_in: str) -> dict[str, int]:
 def _elsewhere(user_id: str, stand_in: str) -> dict[str, int]:
     changed = Counter({"preferences": Preference.objects.filter(user_id=user_id).count()})
     preferences.forget(user_id)
+    changed["alerts"] = outbox.erase_user(user_id)
     for delivery in Delivery.objects.filter(data__user_id__icontains=user_id).iterator():
         if delivery.data["user_id"] == user_id:
             Delivery.objects.filter(id=delivery.id).update(data=delivery.data | {"user_id": stand_in})

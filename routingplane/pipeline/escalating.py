@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from billing.balances import open_balances
 from routingplane.access.caller import Caller
 from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.models import Result
@@ -16,6 +15,7 @@ from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_moment, with_required_tags
 from routingplane.pipeline.routing import Routed, payer_of
+from routingplane.pipeline.spending import prepare_hold, spender_of
 from routingplane.pipeline.transitions import cannot
 from rules import snapshot
 from rules.engine.request import Escalation, Facts
@@ -40,10 +40,10 @@ def escalate(
     if not (parent.has_run and choice and requested):
         raise cannot(parent, "escalated")
     now = now or datetime.now(UTC)
-    payer, policy = run_inline(payer_of(parent.request)), snapshot.live.get()
+    payer, policy = run_inline(payer_of(parent.request, spender_of(parent).key_id)), snapshot.live.get()
     request = replace(with_required_tags(parent.request, payer), action_result_id=None, action_result_version=None)
     with database.required():
-        open_balances(payer.limits, request.user_id, now)
+        prepare_hold(payer, spender_of(parent), now)
         with database.brief():
             database.lock("escalation", parent.id)
             if earlier := Result.objects.filter(id=parent.id).values_list("escalated_to", flat=True).first():

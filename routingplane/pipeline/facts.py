@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from billing.balances import standing
 from billing.projects import Payer
+from billing.scopes import Spender
 from routingplane.access.caller import Caller
 from routingplane.audit.observed import observed
 from routingplane.core import database, threads
+from routingplane.pipeline.spending import spender
 from rules import preferences
 from rules.catalog.service import service
 from rules.engine.difficulty import read_prompt
@@ -35,7 +37,8 @@ def note_caller(facts: Facts, caller: Caller | None) -> Facts:
 
 async def note_moment(facts: Facts, request: Request, payer: Payer) -> Facts:
     """What bears on every request."""
-    facts.budgeted = bool(payer.limits)
+    facts.budgeted = bool(payer.limits and payer.budgets_for(spender(request, facts)))
+    facts.prepaid = payer.prepaid
     facts.out_of_service = service.get().out_at(facts.now, request.project) or None
     if request.user_id:
         facts.preferences = await preferences.for_request(request.user_id, request.scene or "chat")
@@ -47,8 +50,8 @@ async def note_for_rules(
 ) -> None:
     """What bears on the virtual model that was asked for. Of the prompt, only the outcomes of tests on it are kept."""
     book = policy.reads(virtual, request.scene)
-    if book.reads_budget and payer.limits:
-        facts.budget_used = await threads.run(_fullest, payer, request.user_id, facts.now)
+    if book.reads_budget and facts.budgeted:
+        facts.budget_used = await threads.run(_fullest, payer, spender(request, facts), facts.now)
     if book.reads_latency:
         facts.latency_ms = observed.get().latency_ms or None
     if book.judges and request.agent:
@@ -71,6 +74,6 @@ def _read(facts: Facts, policy: Snapshot, book: Reads, prompt: str) -> None:
         facts.ranks = {name: policy.scorers[name].rank(prompt) for name in book.routers}
 
 
-def _fullest(payer: Payer, user_id: str | None, now: datetime) -> float:
+def _fullest(payer: Payer, who: Spender, now: datetime) -> float:
     with database.required():
-        return max(standing(limit, user_id, now).percent for limit in payer.limits)
+        return max(standing(limit, limit.holder(who), now).percent for limit in payer.budgets_for(who))

@@ -9,10 +9,11 @@ import msgspec
 from django.db import IntegrityError, transaction
 from django.db.models import F, Max
 
-from billing import corrections
+from billing import corrections, locks, wakeups
 from billing.balances import ledger_total
 from billing.corrections import Correction, Terms
-from billing.models import Balance, Entry, Repricing
+from billing.models import Entry, Filter, Repricing
+from billing.scopes import PROJECT, USER, WALLET, stored_scopes
 from routingplane.audit import results, store
 from routingplane.core import database
 from routingplane.core.errors import Conflict, Invalid, NotFound, Stale
@@ -88,6 +89,7 @@ def reprice(terms: Terms, previewed_at: datetime, author: str, reason: str, now:
             last_day=terms.last_day,
             previewed_at=previewed_at,
             digest=digest,
+            rates=terms.rates(),
             author=author[:MAX_ID],
             reason=reason,
             created_at=now,
@@ -129,6 +131,8 @@ def _move_expired(entry: Entry) -> None:
     if record.charged is None:
         raise _overtaken()
     record = advanced(record, charged=record.charged + (entry.cost or 0))
+    if record.charged_credits is not None:
+        record.charged_credits += entry.credits or 0
     entry.revision = record.revision
     results.write([record])
 
@@ -141,11 +145,12 @@ def _update_balances(terms: Terms, projects: list[str], run: Repricing, after_id
     """Last of all, since each project's postings wait from here until the commit."""
     since, until = terms.span()
     made = Entry.objects.filter(kind="correction", detail__repricing=run.pk)
-    shared = ledger_total("cost", per_user=False, entries=made.filter(id__gt=after_id))
-    # With the range of ids here too, a planner could read all the corrections again for each user.
-    own = ledger_total("cost", per_user=True, entries=made.filter(period_at__gte=since, period_at__lt=until))
+    # With the range of ids here too, a planner could read all the corrections again for each holder.
+    in_span = made.filter(period_at__gte=since, period_at__lt=until)
     for project in projects:
-        database.lock("balance", project, "")
-        balances = Balance.objects.filter(project=project, ends__gt=since, starts__lt=until)
-        balances.filter(user_id="").update(spent=F("spent") + shared)
-        balances.exclude(user_id="").update(spent=F("spent") + own)
+        locks.lock_project(project)
+        for scope in (PROJECT, USER, WALLET, *stored_scopes(Filter.objects.filter(project=project))):
+            more = ledger_total(scope, "spent", in_span if scope.per else made.filter(id__gt=after_id))
+            balances = scope.balances().filter(project=project, ends__gt=since, starts__lt=until)
+            balances.update(spent=F("spent") + more, changed=True)
+    wakeups.wake_all(projects)

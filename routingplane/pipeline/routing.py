@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from billing import projects
-from billing.balances import open_balances
 from billing.projects import Payer
+from billing.scopes import Spender
 from routingplane.access.caller import Caller
 from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.record import Record, new_id
@@ -20,6 +20,7 @@ from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_caller, note_for_rules, note_moment, with_required_tags
 from routingplane.pipeline.sessions import warmth
+from routingplane.pipeline.spending import prepare_hold, spender
 from rules import snapshot
 from rules.engine.decide import virtual_asked
 from rules.engine.request import Facts, GatewayFacts, Request, StrictRequest, estimate_tokens
@@ -79,7 +80,7 @@ async def route(
     request.project = request.project or DEFAULT_PROJECT
     if request.input_tokens is None and asked.prompt:
         request.input_tokens = estimate_tokens(asked.prompt)
-    payer, policy = await payer_of(request), draft or snapshot.live.get()
+    payer, policy = await payer_of(request, caller.id if caller else None), draft or snapshot.live.get()
     facts = note_caller(Facts(new_id(now), now), caller)
     if gateway:
         facts.assumed_output, facts.gateway = gateway.assumed_output, gateway.facts
@@ -100,11 +101,10 @@ async def route(
     return routed
 
 
-async def payer_of(request: Request) -> Payer:
+async def payer_of(request: Request, key_id: str | None = None) -> Payer:
     if not (payer := await projects.payers.find(request.project or DEFAULT_PROJECT)):
         raise Invalid(f'No project has the id "{request.project}".', "project", code="unknown_project")
-    if payer.per_user and not request.user_id:
-        raise Invalid(f'Budget "{payer.per_user.name}" is per user, so `user_id` is required.', "user_id")
+    payer.require_user(Spender(request.user_id, key_id, request.metadata))
     return payer
 
 
@@ -160,7 +160,7 @@ class _Routing:
         request.action_result_version = version = request.action_result_version or 0
         # The action id salts the digest, so that equal prompts cannot be matched up across records.
         fingerprint = sha256(msgspec.json.encode([request, self.asked.prompt], order="sorted")).hexdigest()[:32]
-        open_balances(payer.limits, request.user_id, self.facts.now)
+        prepare_hold(payer, spender(request, self.facts), self.facts.now)
         try:
             with database.brief():
                 database.lock("action", payer.id, request.action_result_id, version)

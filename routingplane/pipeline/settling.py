@@ -6,12 +6,15 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from billing.corrections import NOT_REPRICED, Repriced, repriced_rates
 from billing.ledger import Line
 from billing.usage import read_usage
 from routingplane.audit import metrics, tracing
 from routingplane.audit.record import Call, Record, Settlement
+from routingplane.audit.warmth import left_in_cache
 from routingplane.core import threads
 from routingplane.core.errors import Conflict, Invalid
+from routingplane.pipeline import aftermath
 from routingplane.pipeline.transitions import advanced, cannot, commit, move
 from rules import snapshot
 from rules.catalog import health
@@ -45,8 +48,8 @@ class Report(msgspec.Struct, forbid_unknown_fields=True):
     attempts: Annotated[list[Attempt], Meta(max_length=MAX_ATTEMPTS)] = []
 
 
-async def report(record: Record, given: Report, now: datetime | None = None) -> Record:
-    """Settle on a service's report."""
+async def report(record: Record, given: Report, now: datetime | None = None, *, bound_to: str | None = None) -> Record:
+    """Settle on a service's report. That of a key which is `bound_to` a project cools an item only for the project."""
     if given.outcome == "ok" and given.usage is None:
         raise Invalid('`usage` is required where `outcome` is "ok".', "usage")
     _check_can_settle(record)
@@ -56,21 +59,23 @@ async def report(record: Record, given: Report, now: datetime | None = None) -> 
     settled = await settle(record, call, attempts, now=now)
     # A backdated report says nothing about an item's health today.
     recent = not record.settlement and (now is None or datetime.now(UTC) - now < health.MEMORY)
-    if recent and (attempts or call.outcome != "ok" or call.item in service.get().ailing):
-        await threads.run(_tell_health, [*attempts, call], record)
+    if recent and (attempts or call.outcome != "ok" or call.item in service.get().ailing_in(bound_to)):
+        await threads.run(_tell_health, [*attempts, call], record, bound_to)
     return settled
 
 
-def _tell_health(calls: list[Call], record: Record) -> None:
+def _tell_health(calls: list[Call], record: Record, bound_to: str | None) -> None:
     user = record.request.user_id
     caller = f"{record.project}\0{user}" if user else record.project
     for call in calls:
         if call.outcome == "ok":
-            health.succeeded(call.item)
+            health.succeeded(call.item, bound_to)
         elif call.outcome == "rate_limited":
-            health.failed(call.item, "limit", "a service reported a rate limit", caller)
+            health.failed(call.item, "limit", "a service reported a rate limit", caller, project=bound_to)
         else:
-            health.failed(call.item, "doubt" if user else "hearsay", "a service reported an error", caller)
+            health.failed(
+                call.item, "doubt" if user else "hearsay", "a service reported an error", caller, project=bound_to
+            )
 
 
 def _call(record: Record, policy: Policy, given: Report | Attempt, place: str) -> Call:
@@ -122,15 +127,25 @@ async def settle(
             return record
         assert record.decision.requested
         billed_as = record.decision.requested.item
-        *failed, charge = _price(await snapshot.fetch(record.policy_version), tries, call, billed_as, estimated)
-        charge.held = -(record.held or 0)
+        policy, repriced = await snapshot.fetch(record.policy_version), NOT_REPRICED
+        if record.status == "expired":
+            items = {billed_as, *(each.item for each in (*tries, call))}
+            repriced = await threads.run(repriced_rates, items, record.period_at)
+        *failed, charge = _price(policy, repriced, tries, call, billed_as)
+        charge.held, charge.held_credits = -(record.held or 0), -record.held_credits
+        if estimated:
+            charge.detail["estimated"] = True
+        if left := left_in_cache(record, call.item):
+            charge.detail["left_cached"] = left
         spent = sum(line.cost or 0 for line in failed)
         cost = None if charge.cost is None else charge.cost + spent
         settlement = Settlement(call, billed_as, cost, charge.credits, moment, tries, estimated, spent)
         settled = advanced(record, status="settled", held=None, charged=None, settlement=settlement)
+        settled.held_credits, settled.charged_credits = 0, None
         await commit(settled, [*_reversal(record), *failed, charge], moment)
         metrics.settled(settled, settlement)
         tracing.settled(settled)
+        await aftermath.ended(settled, policy, [*tries, call])
         return settled
 
     return await move(record, step)
@@ -143,15 +158,18 @@ def _gist(calls: list[Call]) -> list[tuple[str, str, Tokens]]:
 def _reversal(record: Record) -> list[Line]:
     if record.charged is None or not record.choice:
         return []
-    return [Line("reversal", cost=-record.charged, item=record.choice.item, policy_version=record.policy_version)]
+    line = Line("reversal", cost=-record.charged, item=record.choice.item, policy_version=record.policy_version)
+    if record.charged_credits is not None and record.decision.requested:
+        line.credits, line.billed_as = -record.charged_credits, record.decision.requested.item
+    return [line]
 
 
-def _price(policy: Policy, attempts: list[Call], call: Call, billed_as: str, estimated: bool) -> list[Line]:
+def _price(policy: Policy, repriced: Repriced, attempts: list[Call], call: Call, billed_as: str) -> list[Line]:
     """A line for each try. Each costs the step in the rounded running total, so the whole is rounded once."""
     lines: list[Line] = []
     total: Exact = 0
     for each in (*attempts, call):
-        price, cost = policy.items[each.item].price, None
+        price, cost = repriced.prices.get(each.item) or policy.items[each.item].price, None
         served = each.outcome == "ok"
         detail: dict[str, Any] = {"tokens": each.tokens or _NO_TOKENS, "outcome": each.outcome}
         if price:
@@ -160,10 +178,8 @@ def _price(policy: Policy, attempts: list[Call], call: Call, billed_as: str, est
         lines.append(Line("attempt", cost=cost, item=each.item, policy_version=policy.version, detail=detail))
     charge = lines[-1]
     charge.kind, charge.billed_as = "charge", billed_as
-    if estimated:
-        charge.detail["estimated"] = True
-    if (billed := policy.items.get(billed_as)) and billed.credits:
+    if rate := repriced.credits.get(billed_as) or policy.credit_rate(billed_as, call.item):
         round_off = rounded_up_to_whole if policy.document.billing.round_credits_up else rounded
-        charge.credits = round_off(billed.credits.charge(call.tokens or _NO_TOKENS, served=call.outcome == "ok"))
-        charge.detail["credits"] = to_plain(billed.credits.rates)
+        charge.credits = round_off(rate.charge(call.tokens or _NO_TOKENS, served=call.outcome == "ok"))
+        charge.detail["credits"] = to_plain(rate.rates)
     return lines

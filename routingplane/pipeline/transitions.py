@@ -1,7 +1,7 @@
 """A decision's moves from one state to the next. Each is booked with its money, at most once."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -9,13 +9,14 @@ from typing import Any
 from django.db import transaction
 from msgspec.structs import replace
 
-from billing.ledger import Line, Overtaken, Posting, Shortfall, Stub, post
-from billing.projects import Limit
+from billing.ledger import Line, Outcome, Overtaken, Posting, Shortfall, post, post_all
+from billing.payers import Limit
 from routingplane.audit import results, store
-from routingplane.audit.record import LEASE, Record, encode
-from routingplane.core import database, threads
+from routingplane.audit.record import Record
+from routingplane.core import database
 from routingplane.core.errors import Busy, Conflict, Unavailable
-from routingplane.core.queues import BatchQueue
+from routingplane.core.queues import CommitQueue
+from routingplane.pipeline.spending import Change, posting
 
 log = logging.getLogger(__name__)
 _TRIES = 10
@@ -26,42 +27,34 @@ def advanced(record: Record, **changes: Any) -> Record:
 
 
 async def commit(
-    record: Record, lines: list[Line], now: datetime, limits: list[Limit] | None = None
+    record: Record, lines: list[Line], now: datetime, limits: Sequence[Limit] = (), waits_for: Shortfall | None = None
 ) -> Shortfall | None:
-    """Book `lines` and make `record` the decision's state, unless one of `limits` has no room for them."""
-    amount = min(record.decision.estimate or 0, 2**62) if record.status == "paused" else record.held or 0
-    stub = Stub(record.status, amount, record.policy_version, _due_at(record, now), encode(record).decode())
-    user_id = record.request.user_id or ""
-    posting = Posting(record.id, record.revision, record.project, user_id, now, record.period_at, lines, stub)
+    """Book `lines` and make `record` the decision's state, unless one of `limits` has no room for them.
+
+    A decision that pauses joins the queue of the limit that it `waits_for`.
+    """
+    booking = posting(record, lines, now, waits_for)
     if database.is_postgres():
-        return await post(posting, limits)
-    return await _sqlite_commits.submit((record, posting, limits))
+        return await post(booking, limits)
+    return await _sqlite_commits.submit(record.project, (record, booking, limits))
 
 
-def _due_at(record: Record, now: datetime) -> datetime | None:
-    """When the decision expires, unless it has ended. A gateway call's lease is renewed while it runs."""
-    if record.status == "run" and record.by_gateway:
-        return now + LEASE
-    is_open = record.status == "paused" or (record.status == "run" and record.held is not None)
-    return record.expires_at if is_open else None
+def commit_all(changes: list[Change], now: datetime, lock_wait_ms: int | None = None) -> list[Outcome]:
+    """`commit` for many decisions, in the caller's thread and transaction."""
+    return _book([(each.record, posting(each.record, each.lines, now), each.limits) for each in changes], lock_wait_ms)
 
 
-def _commit_on_sqlite(moves: list[tuple[Record, Posting, list[Limit] | None]]) -> list[Shortfall | Exception | None]:
-    """SQLite has one writer at a time anyway, so the audit may as well be up to date at once."""
-    outcomes: list[Shortfall | Exception | None] = []
-    with database.required(), transaction.atomic():
-        for _, posting, limits in moves:
-            try:
-                outcomes.append(threads.run_inline(post(posting, limits)))
-            except Unavailable:
-                raise
-            except Exception as error:
-                outcomes.append(error)
-        results.write([record for (record, *_), outcome in zip(moves, outcomes, strict=True) if outcome is None])
+@database.required()
+@transaction.atomic
+def _book(bookings: list[tuple[Record, Posting, Sequence[Limit]]], lock_wait_ms: int | None) -> list[Outcome]:
+    outcomes = post_all([(booking, limits) for _, booking, limits in bookings], lock_wait_ms)
+    if not database.is_postgres():
+        # SQLite has one writer at a time anyway, so the audit may as well be up to date at once.
+        results.write([record for (record, *_), outcome in zip(bookings, outcomes, strict=True) if outcome is None])
     return outcomes
 
 
-_sqlite_commits = BatchQueue(_commit_on_sqlite)
+_sqlite_commits: CommitQueue[Any, Shortfall | None] = CommitQueue(_book)
 
 
 async def move(record: Record, step: Callable[[Record], Awaitable[Record]]) -> Record:

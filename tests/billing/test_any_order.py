@@ -14,7 +14,7 @@ from billing.corrections import Terms
 from billing.models import Budget
 from routingplane.audit.record import Record
 from routingplane.core.errors import Conflict
-from routingplane.pipeline import repricing, resuming
+from routingplane.pipeline import raising, repricing
 from rules.engine.document import Rates
 from tests.billing import world as sample
 
@@ -119,7 +119,7 @@ class Books(RuleBasedStateMachine):
     @rule(work=asked)
     def raise_the_cap_for(self, work):
         if work.status == "paused":
-            resuming.make_room(sample.found(work.record), "tests", self.tick())
+            raising.make_room(sample.found(work.record), "tests", self.tick())
             self.start(work)
             assert self.fits(0, work.record.request.user_id)
 

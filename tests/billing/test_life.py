@@ -7,7 +7,7 @@ from billing import projects
 from billing.models import CapChange, Entry, Ticket
 from routingplane.core.errors import Conflict, Invalid, TooMany
 from routingplane.core.threads import run_inline
-from routingplane.pipeline import admission, holds, resuming, settling
+from routingplane.pipeline import admission, holds, raising, settling
 from tests.billing.world import (
     DAY,
     HOUR,
@@ -216,12 +216,12 @@ def test_making_room_raises_each_cap_by_just_enough_and_runs_that_decision_alone
     budget(50, "wide")
     spend(3)
     older, chosen = ask(1), ask(2, NOW + MINUTE)
-    raised = resuming.make_room(chosen, "fay", NOW + MINUTE)
+    raised = raising.make_room(chosen, "fay", NOW + MINUTE)
     turn(NOW + MINUTE)
     assert {name: usd(cap) for name, cap in raised.items()} == {"daily": 5, "total": 5}
     assert statuses(older, chosen) == ["paused", "run"]
     with pytest.raises(Conflict):
-        resuming.make_room(chosen, "fay", NOW + MINUTE)
+        raising.make_room(chosen, "fay", NOW + MINUTE)
     assert CapChange.objects.filter(author="fay").count() == 2
 
 

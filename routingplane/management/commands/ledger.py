@@ -1,4 +1,5 @@
 import getpass
+from argparse import ArgumentTypeError
 from datetime import date
 from typing import Any
 
@@ -11,9 +12,12 @@ from billing.corrections import Terms
 from routingplane.core.errors import invalid_from
 from routingplane.core.spreadsheet import csv_chunks
 from routingplane.pipeline import repricing
+from routingplane.workbench.keys import key_names
 from rules import snapshot
 from rules.engine.document import Rates, to_plain
 from rules.engine.money import spell
+
+_GROUPINGS = "project, user, model, key, requested, metadata.NAME"
 
 
 def day(text: str) -> date:
@@ -26,13 +30,19 @@ def month(text: str) -> date:
     return first
 
 
+def grouping(text: str) -> str:
+    if not statements.is_grouping(text):
+        raise ArgumentTypeError(f"must be one of: {_GROUPINGS}")
+    return text
+
+
 class Command(BaseCommand):
     help = "Checks the ledger, corrects wrong prices in it, and prints statements."
     requires_system_checks = ()
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        actions.add_parser("verify", help="Recomputes every balance and open hold, and fails on a difference.")
+        actions.add_parser("verify", help="Recomputes every balance, wallet and open hold, and fails on a difference.")
         reprice = actions.add_parser("reprice", help="Previews corrections for an item. --confirm books them.")
         reprice.add_argument("item")
         reprice.add_argument("--from", dest="first_day", type=day, required=True, metavar="YYYY-MM-DD", help="In UTC.")
@@ -47,7 +57,8 @@ class Command(BaseCommand):
         reprice.add_argument("--author", help="By default, your login name.")
         statement = actions.add_parser("statement", help="Prints a month's statement as CSV.")
         statement.add_argument("month", type=month, metavar="YYYY-MM")
-        statement.add_argument("--by", choices=list(statements.GROUPINGS), default="project")
+        statement.add_argument("--by", type=grouping, default="project", help=f"One of: {_GROUPINGS}.")
+        statement.add_argument("--total", action="store_true", help="Adds a last row with the total.")
         statement.add_argument("--project", default="")
         statement.add_argument("--timezone", dest="zone", default="UTC")
 
@@ -57,6 +68,7 @@ class Command(BaseCommand):
     def verify(self, **options: Any) -> None:
         size, found = verification.verify(self.stdout.write)
         checked = f"{size.entries:,} entries, {size.balances:,} balances and {size.holds:,} open holds"
+        checked += f", and {size.wallets:,} wallets" if size.wallets else ""
         if found:
             raise CommandError(f"{found:,} difference{'s' * (found > 1)} among {checked}.")
         self.stdout.write(f"The ledger adds up: {checked}.")
@@ -82,12 +94,13 @@ class Command(BaseCommand):
         elif run := repricing.reprice(terms, now, author or getpass.getuser(), reason, timezone.now()):
             self.stdout.write(f"Booked as repricing {run.pk}.")
 
-    def statement(self, month: date, by: str, project: str, zone: str, **options: Any) -> None:
+    def statement(self, month: date, by: str, project: str, zone: str, total: bool, **options: Any) -> None:
         if zone not in projects.zones():
             raise CommandError("--timezone must be the name of a time zone, such as America/New_York.")
         if project and not projects.payer(project):
             raise CommandError(f'No project has the id "{project}".')
-        for chunk in csv_chunks(statements.header(by), statements.rows(month, by, project, zone)):
+        rows = statements.rows(month, by, project, zone, total=total, key_names=key_names())
+        for chunk in csv_chunks(statements.header(by), rows):
             self.stdout.write(chunk, ending="")
 
 

@@ -22,23 +22,28 @@ from routingplane.audit.record import decode
 from routingplane.core.errors import Refusal
 from routingplane.core.pages import page, render_page
 from routingplane.core.threads import run_inline
-from routingplane.pipeline import holds, resuming
+from routingplane.pipeline import holds, raising
+from routingplane.pipeline.spending import needs, spender_of
 
 PAGE_SIZE = 50
 _SUMMED_UP_TO = MAX_LINE // 100
 
 
 class Gap(NamedTuple):
+    """`is_shared` means that the cap is also that of other users or keys."""
+
     limit: projects.Limit
     amount: int
-    resets_at: datetime | None
+    standing: balances.Standing
+    is_shared: bool
 
 
 @page("billing.view_ticket", "billing.change_ticket")
 def paused(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         try:
-            messages.success(request, _raise(request) if "raise" in request.POST else _cancel(request))
+            raises = "raise" in request.POST or "raise_all" in request.POST
+            messages.success(request, _raise(request) if raises else _cancel(request))
         except Refusal as refusal:
             messages.error(request, f"Nothing was changed. {refusal.message}")
         return redirect(request.get_full_path())
@@ -53,6 +58,7 @@ def paused(request: HttpRequest) -> HttpResponse:
         "billing/paused.html",
         "Paused work",
         project=project,
+        can_raise_all=project and shown.exclude(queue__startswith="wallet/").exists(),
         queues=queues.order_by("-count")[:12],
         rows=list(_rows(tickets[:PAGE_SIZE], timezone.now())),
         after=tickets[PAGE_SIZE - 1].id if len(tickets) > PAGE_SIZE else "",
@@ -62,17 +68,27 @@ def paused(request: HttpRequest) -> HttpResponse:
 def _rows(tickets: list[Ticket], now: datetime) -> Iterator[dict[str, Any]]:
     payers, standing = projects.payers.fresh(), cache(balances.standing)
     for ticket in tickets:
-        found = [(each, standing(each, each.holder(ticket.user_id), now)) for each in payers[ticket.project].limits]
-        gaps = [Gap(limit, ticket.amount - each.room, each.span.resets_at) for limit, each in found]
-        yield {"ticket": ticket, "record": decode(ticket.record), "gaps": [gap for gap in gaps if gap.amount > 0]}
+        record, gaps = decode(ticket.record), []
+        for limit in payers[ticket.project].limits_for(spender := spender_of(record)):
+            found = standing(limit, limit.holder(spender), now)
+            if (short := needs(record, limit) - found.room) > 0:
+                gaps.append(Gap(limit, short, found, is_shared=bool(found.holder) and found.holder not in limit.caps))
+        can_raise = bool(gaps) and not any(gap.limit.is_wallet for gap in gaps)
+        yield {"ticket": ticket, "record": record, "gaps": gaps, "can_raise": can_raise}
 
 
 def _raise(request: HttpRequest) -> str:
     if not request.user.has_perm("billing.change_budget"):
         raise PermissionDenied
-    raised = resuming.make_room(store.find(request.POST["raise"]), request.user.get_username(), timezone.now())
+    author, now = request.user.get_username(), timezone.now()
+    if "raise_all" in request.POST:
+        raised = raising.make_room_for_all(request.POST["raise_all"], author, now)
+        outcome = "The work that waited for a budget will now resume, oldest first."
+    else:
+        raised = raising.make_room(store.find(request.POST["raise"]), author, now)
+        outcome = "The decision is running."
     caps = [f'The cap of "{name}" is now {usd(cap)}.' for name, cap in raised.items()]
-    return " ".join(["The decision is running.", *(caps or ["No cap had to be raised."])])
+    return " ".join([outcome, *(caps or ["No cap had to be raised."])])
 
 
 def _cancel(request: HttpRequest) -> str:
