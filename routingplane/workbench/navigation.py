@@ -51,6 +51,7 @@ _SECTIONS: dict[str, list[dict[str, Any]]] = {
     ],
     "Models": [
         table("Models", "deployed_code", "catalog.item"),
+        table("Virtual models", "hub", "catalog.virtualmodel"),
         table("Providers", "cloud", "catalog.provider"),
         link("Health", "monitor_heart", "health", "catalog.view_item"),
     ],

@@ -13,7 +13,8 @@ from django.contrib.admin.utils import quote, unquote
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.middleware.csrf import get_token
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
@@ -124,6 +125,9 @@ class RowAdmin(ListAdmin):
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
+        if "_token" in request.GET:
+            # The form asks before it posts, since a post after the sign-in has expired would be lost.
+            return JsonResponse({"token": get_token(request)})
         row = self._row(request, object_id)
         writable = self.has_add_permission(request) if object_id is None else self.has_change_permission(request, row)
         if not writable and (request.method == "POST" or not object_id or not self.has_view_permission(request, row)):
@@ -198,6 +202,10 @@ class RowAdmin(ListAdmin):
         """What stands in the way of deleting these rows."""
         return []
 
+    def cautions(self, rows: Sequence[Any]) -> list[str]:
+        """What else deleting these rows would change."""
+        return []
+
     def remove(self, rows: QuerySet) -> None:
         rows.delete()
 
@@ -224,6 +232,7 @@ class RowAdmin(ListAdmin):
                 obstacles=obstacles[:SHOWN],
                 more=max(len(obstacles) - SHOWN, 0),
                 deleting=self.deleting,
+                cautions=[] if obstacles else self.cautions(rows),
                 seen=_fingerprint_of_all(rows),
                 selected=request.POST.getlist(ACTION_CHECKBOX_NAME),
             )

@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.html import format_html
 
 from routingplane.core.errors import Invalid
 from rules.admin.base import address, titled
@@ -19,7 +20,18 @@ from rules.catalog.models import Item
 from rules.engine import document as parts
 from rules.engine.document import to_plain
 from rules.engine.environment import DEFAULT_TRIAL_COUNT
-from rules.engine.vocabulary import AUTO, EFFORTS, MAX_COUNT, ROUTED_SCENES, SCENES, SUMMARIES, TIERS, category_of
+from rules.engine.vocabulary import (
+    AUTO,
+    EFFORTS,
+    MAX_COUNT,
+    RANK,
+    ROUTED_SCENES,
+    SCENES,
+    SUMMARIES,
+    SYSTEM_PROVIDER,
+    TIERS,
+    category_of,
+)
 from rules.models import Agent, SceneDefault, Settings, Task, TierModel
 
 
@@ -31,6 +43,11 @@ class _ModelChoiceForm(PolicyForm):
         self.instance.item_id = self.cleaned_data["model"]
 
 
+def _too_low(tier: str, item: Item) -> str:
+    own = item.tier or "default"
+    return f"counts as {own}, so a request that needs {tier} cannot get it" if RANK[own] < RANK[tier] else ""
+
+
 class TierForm(_ModelChoiceForm):
     layout = (Section("Tier", ("tier", "model")),)
     model = ModelPicker("Model", required=True)
@@ -39,10 +56,18 @@ class TierForm(_ModelChoiceForm):
         model = TierModel
         fields = ("tier",)
 
+    def complete(self) -> None:
+        super().complete()
+        item = Item.objects.filter(id=self.instance.item_id).first()
+        if item and self.changes() and (warning := _too_low(self.instance.tier, item)):
+            self.doubts.append(f"{item} {warning}. Raise the model's own tier if it is good enough.")
+
 
 class SceneDefaultForm(_ModelChoiceForm):
     layout = (Section("Scene default", ("scene", "model")),)
-    model = ModelPicker("Model", "Auto serves only chat, copilot and agent.", category="", auto=True, required=True)
+    model = ModelPicker(
+        "Model", "Auto serves only chat, copilot and agent.", category="", auto=True, virtual=True, required=True
+    )
 
     class Meta:
         model = SceneDefault
@@ -53,7 +78,7 @@ class SceneDefaultForm(_ModelChoiceForm):
         scene, item = self.instance.scene, Item.objects.filter(id=self.instance.item_id).first()
         if item and item.id == AUTO and scene not in ROUTED_SCENES:
             raise Invalid(f"The {scene} scene is never routed, so it needs a real model.", "model")
-        if item and item.category != category_of(scene):
+        if item and item.provider_id != SYSTEM_PROVIDER and item.category != category_of(scene):
             raise Invalid(f"The {scene} scene needs a model of the category {category_of(scene)}.", "model")
 
 
@@ -70,7 +95,9 @@ class _ModelChoiceAdmin(PolicyAdmin):
 
     @admin.display(description="Price per million tokens")
     def price(self, row: Any) -> str:
-        return "that of the model it picks" if row.item_id == AUTO else price_in_words(row.item.price) or "unpriced"
+        if row.item.provider_id == SYSTEM_PROVIDER:
+            return "that of the model it picks"
+        return price_in_words(row.item.price) or "unpriced"
 
 
 @admin.register(TierModel)
@@ -82,6 +109,12 @@ class TierAdmin(_ModelChoiceAdmin):
     )
     list_display = ("tier", "chosen", "price")
     deleting = "The cheapest fit at or above the tier will serve it."
+
+    @admin.display(description="Model")
+    def chosen(self, row: Any) -> str:
+        if not (warning := _too_low(row.tier, row.item)):
+            return super().chosen(row)
+        return format_html('{}<span class="rp-beneath rp-warn">It {}.</span>', super().chosen(row), warning)
 
 
 @admin.register(SceneDefault)

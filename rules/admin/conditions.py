@@ -26,6 +26,7 @@ def _flat() -> dict[str, forms.Field]:
         "toolsetInventoryKeys": Values("Toolsets", f"{commas} Such as: fal_image, fal_video"),
         "users": Values("Users", f"User ids. {commas}"),
         "projects": Values("Projects", f"Project ids. {commas}"),
+        "keys": Values("API keys", f"Key ids, as the list of API keys shows them. {commas}"),
         "agents": Values("Agents", commas),
         "tasks": Values("Tasks", commas),
         "tiers": forms.MultipleChoiceField(
@@ -92,6 +93,11 @@ def to_fields(condition: dict[str, Any]) -> dict[str, Any]:
     if rest.get("not") and all(_fits(key, value) for key, value in rest["not"].items()):
         values |= {UNLESS + key: value for key, value in rest.pop("not").items()}
     return values | {NESTED: rest or None}
+
+
+def left_empty(values: dict[str, Any], shown: list[str]) -> list[str]:
+    """The conditions that the page showed with no value. Saved so, the rule would match more than it seems to."""
+    return [name for name in shown if name in values and not given({name: values[name]})]
 
 
 def from_fields(values: dict[str, Any]) -> dict[str, Any]:

@@ -51,14 +51,24 @@ class _ModelSelect(forms.Widget):
 
 
 class ModelPicker(Optional):
-    """An item id. Whether it exists is checked with the rest of the policy."""
+    """An item id. Whether it exists is checked with the rest of the policy.
+
+    It offers the real models of one `category`, or of any if that is empty, and with `virtual` the virtual ones too.
+    """
 
     def __init__(
-        self, label: str, help_text: str = "", *, category: str = "llm", auto: bool = False, **options: Any
+        self,
+        label: str,
+        help_text: str = "",
+        *,
+        category: str = "llm",
+        auto: bool = False,
+        virtual: bool = False,
+        **options: Any,
     ) -> None:
         blank = options.pop("blank", "Choose a model")
-        widget = _ModelSelect({"data-models": category, "data-auto": auto, "data-blank": blank})
-        super().__init__(label, help_text, strip=False, widget=widget, **options)
+        offered = {"data-models": category, "data-auto": auto, "data-virtual": virtual, "data-blank": blank}
+        super().__init__(label, help_text, strip=False, widget=_ModelSelect(offered), **options)
 
 
 class Values(Optional):
@@ -205,8 +215,8 @@ class Rows(forms.Field):
 class ModelList(Rows):
     """Item ids, in order."""
 
-    def __init__(self, label: str, help_text: str = "") -> None:
-        super().__init__(label, help_text, add="Add a model", model=ModelPicker("Model"))
+    def __init__(self, label: str, help_text: str = "", *, add: str = "Add a model", **offered: Any) -> None:
+        super().__init__(label, help_text, add=add, model=ModelPicker("Model", **offered))
 
     def prepare_value(self, value: Any) -> Any:
         return [{"model": each} if isinstance(each, str) else each for each in value or ()]
@@ -230,3 +240,20 @@ class Metadata(Rows):
         if len(wanted := {row["key"]: row["values"] for row in rows}) < len(rows):
             raise forms.ValidationError("A key is listed twice. Put all its values in one row.")
         return wanted
+
+
+class Headers(Rows):
+    """HTTP headers, each with its value."""
+
+    def __init__(self, label: str, help_text: str = "") -> None:
+        name, value = Optional("Name", required=True), Optional("Value")
+        super().__init__(label, help_text, add="Add a header", name=name, value=value)
+
+    def prepare_value(self, value: Any) -> Any:
+        return [{"name": name, "value": each} for name, each in value.items()] if isinstance(value, dict) else value
+
+    def to_python(self, value: Any) -> Any:
+        rows = super().to_python(value)
+        if len(headers := {row["name"]: row["value"] for row in rows}) < len(rows):
+            raise forms.ValidationError("A header is listed twice. Put all its values in one row.")
+        return headers

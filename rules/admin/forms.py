@@ -49,6 +49,10 @@ def in_words(refusal: Refusal) -> str:
     return _POSITION.sub("", refusal.message).replace(" (at )", "").replace("`", "")
 
 
+def _is_set(field: forms.BoundField) -> bool:
+    return field.value() not in (None, "", False, [], {}) and str(field.value()) != str(field.field.initial)
+
+
 class RowForm(forms.ModelForm):
     layout: ClassVar[Sequence[Section]] = ()
     seen = forms.CharField(required=False, widget=forms.HiddenInput)
@@ -69,9 +73,9 @@ class RowForm(forms.ModelForm):
     def complete(self) -> None:
         """Set the row's remaining columns from a form whose fields are valid. May raise a refusal."""
 
-    def _post_clean(self) -> None:
-        super()._post_clean()  # type: ignore[misc]
-        if not self.errors:
+    def full_clean(self) -> None:
+        super().full_clean()
+        if self.is_bound and not self.errors:
             try:
                 self.complete()
             except Refusal as refusal:
@@ -112,15 +116,40 @@ class RowForm(forms.ModelForm):
     def sections(self) -> Iterator[Section]:
         for section in self.layout:
             if fields := [self[name] for name in section.fields if name in self.fields]:
-                folded = section.folded and not any(each.errors or each.value() for each in fields)
+                folded = section.folded and not any(each.errors or _is_set(each) for each in fields)
                 yield section._replace(fields=fields, folded=folded)
 
 
 class PolicyForm(RowForm):
     note = Optional("Reason for this change", "Optional. It is kept in the policy's history.", max_length=500)
+    confirm = forms.CharField(required=False)
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
+        # `complete` adds what is allowed but probably a mistake. The form is then saved only once that is confirmed.
+        self.doubts: list[str] = []
+        self.remarks: list[str] = []
         # A draft is one version, whose note is asked for when it is published.
         if workflow.state().enabled:
             del self.fields["note"]
+
+    def full_clean(self) -> None:
+        super().full_clean()
+        if self.doubts and not self.errors and self.cleaned_data["confirm"] != self.confirmation():
+            self.add_error("confirm", "Confirm this first.")
+
+    def confirmation(self) -> str:
+        """Confirming one doubt does not confirm another that arises afterwards."""
+        return sha256("\n".join(self.doubts).encode()).hexdigest()[:16]
+
+
+class RetiringForm(PolicyForm):
+    """For a table whose deleted rows stay, and keep their ids."""
+
+    def clean_id(self) -> str:
+        key: str = self.cleaned_data["id"]
+        model: type[Model] = type(self.instance)
+        if self.adding and model._default_manager.filter(pk=key, retired=True).exists():
+            noun = model._meta.verbose_name
+            raise forms.ValidationError(f"A deleted {noun} has this id. Restore it from the list's Deleted filter.")
+        return key

@@ -1,46 +1,76 @@
-"""The forms for a model and for a provider."""
+"""The forms for a real model and for a virtual one."""
 
-from hashlib import sha256
 from typing import Any
 
 from django import forms
-from django.db.models import Model
 
 from routingplane.core.errors import Invalid
 from routingplane.core.fields import choices
-from rules import snapshot
 from rules.admin import rates
-from rules.admin.fields import Values, choice, tick
-from rules.admin.forms import PolicyForm, Section, convert, given
-from rules.catalog import secrets
-from rules.catalog.models import Item, Provider
-from rules.catalog.prices import Seller
+from rules.admin.fields import Values, choice
+from rules.admin.forms import RetiringForm, Section, convert, given
+from rules.admin.protocols import protocol_fields, protocols_from_fields, protocols_to_fields
+from rules.admin.target_form import TargetForm
+from rules.admin.usage import effects_of_disabling
+from rules.catalog.models import Item, Provider, VirtualModel
 from rules.engine import document as parts
-from rules.engine.document import to_plain
-from rules.engine.vocabulary import AUTO, CAPABILITIES, SYSTEM_PROVIDER, TIERS
-from rules.review import workflow
+from rules.engine.document import LIMITS, to_plain
+from rules.engine.vocabulary import AUTO, CAPABILITIES, EFFORTS, SYSTEM_PROVIDER, TIERS
 
-_RATE_COLUMNS = ("price", "credits")
 _NEW = "new:"
+_ONLY_FOR = Section("Only for", ("users", "projects"), "If either is filled in, nobody else gets it.", folded=True)
 
 
-class _RetiringForm(PolicyForm):
+class _AnyItemForm(RetiringForm):
+    rate_columns: tuple[str, ...]
+    users = Values("Users", "With commas between them.")
+    projects = Values("Projects", "With commas between them.")
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for column in self.rate_columns:
+            self.fields |= rates.fields(column)
+
+    def stored(self) -> dict[str, Any]:
+        values = super().stored() | (self.instance.only_for or {})
+        for column in self.rate_columns:
+            values |= rates.to_fields(column, getattr(self.instance, column))
+        return values
+
     def clean_id(self) -> str:
-        key: str = self.cleaned_data["id"]
-        model: type[Model] = type(self.instance)
-        if self.adding and model._default_manager.filter(pk=key, retired=True).exists():
-            noun = model._meta.verbose_name
-            raise forms.ValidationError(f"A deleted {noun} has this id. Restore it from the list's Deleted filter.")
-        return key
+        try:
+            return convert({"id": super().clean_id(), "provider": "any"}, parts.Item).id
+        except Invalid as error:
+            raise forms.ValidationError(error.message.replace("`id`", "The id").replace(" (at id)", "")) from None
+
+    def complete(self) -> None:
+        item, values = self.instance, self.cleaned_data
+        for column in self.rate_columns:
+            typed = rates.from_fields(column, values)
+            self.doubts += rates.doubts(column, typed, getattr(item, column), item.category)
+            setattr(item, column, typed)
+        if item.id != AUTO:
+            only_for = convert(given({key: values[key] for key in ("users", "projects")}), parts.OnlyFor)
+            item.only_for = to_plain(only_for) or None
+        item.name, item.model = item.name or ("Auto" if item.id == AUTO else item.id), item.model or item.id
+        if not self.adding and "enabled" in self.changed_data and not item.enabled:
+            self.doubts += effects_of_disabling([item])
 
 
-class ItemForm(_RetiringForm):
+class ItemForm(_AnyItemForm):
+    rate_columns = ("price", "credits")
     layout = (
         Section("Model", ("name", "id", "provider", "model", "category", "tier", "order", "enabled")),
         Section(
             "What it can do",
-            ("capabilities", "checked", "context_window", "max_output", "tags", "latency_ms"),
+            ("capabilities", "checked", "context_window", "max_output", "tags", "latency_ms", "effort"),
             "A request goes only to a model that has all it needs. An empty limit passes any request.",
+        ),
+        Section(
+            "Load limits",
+            LIMITS,
+            "What the provider allows this deployment. At a limit it takes no more calls, and others in its pool do.",
+            folded=True,
         ),
         Section(
             "Price: what the provider charges",
@@ -53,7 +83,8 @@ class ItemForm(_RetiringForm):
             "For requests that ask for this model. Whatever Auto chooses is billed at Auto's rate.",
             folded=True,
         ),
-        Section("Only for", ("users", "projects"), "If either is filled in, nobody else gets this model.", folded=True),
+        _ONLY_FOR,
+        Section("Protocol", ("protocol", "other_protocols"), "Only if it differs from the provider's.", folded=True),
     )
     provider = forms.ChoiceField()
     tier = choice("Tier", TIERS, "none: counts as default")
@@ -61,14 +92,12 @@ class ItemForm(_RetiringForm):
         choices=choices(CAPABILITIES), widget=forms.CheckboxSelectMultiple, required=False
     )
     tags = Values("Tags", "That a request or project can require, such as eu.")
-    users = Values("Users", "With commas between them.")
-    projects = Values("Projects", "With commas between them.")
-    confirm = forms.CharField(required=False)
+    effort = choice("Reasoning effort", EFFORTS, "medium", "For a reasoning model, where nothing else sets one.")
 
     class Meta:
         model = Item
         fields = ("id", "name", "model", "category", "tier", "context_window", "max_output", "order", "enabled")
-        fields += ("latency_ms", "capabilities", "tags")  # type: ignore[assignment]
+        fields += ("latency_ms", "capabilities", "tags", "effort", *LIMITS)  # type: ignore[assignment]
         labels = {"context_window": "Context window (tokens)", "max_output": "Output limit (tokens)"}
         help_texts = {
             "name": "What users see.",
@@ -80,117 +109,84 @@ class ItemForm(_RetiringForm):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.doubts: list[str] = []
-        self.remarks: list[str] = []
-        self.fields |= rates.fields("price") | rates.fields("credits")
+        self.fields |= protocol_fields("the provider's")
         providers = Provider.objects.filter(retired=False).exclude(id=SYSTEM_PROVIDER)
         self._offer([("", "Choose a provider"), *((each.id, str(each)) for each in providers)])
-        self._new_provider: Seller | None = None
-        if self.instance.id == AUTO:
-            kept = ("name", "seen", "note", "confirm", *rates.names("credits"))
-            self.fields = {name: self.fields[name] for name in kept if name in self.fields}
+        self._new_provider: dict[str, Any] = {}
 
     def _offer(self, providers: list[tuple[str, str]]) -> None:
         self.providers = self.fields["provider"].choices = providers  # type: ignore[attr-defined]
 
-    def from_catalogue(self, seller: Seller, provider: Provider | None) -> None:
-        """The catalogue knows no capabilities, so a person must say that they have looked."""
+    def ask_for_capabilities(self, why: str) -> None:
+        """A model with a capability missing refuses requests, so a person must say that they have looked."""
         self.fields["checked"] = forms.BooleanField(
             label="I have checked these capabilities",
-            help_text="The catalogue lists neither capabilities nor an output limit.",
+            help_text=why,
             error_messages={"required": "Tick what the model can do, then tick this."},
         )
-        self.initial["provider"] = provider.id if provider else _NEW + seller.id
-        if not provider:
-            self._new_provider = seller
-            self._offer([*self.providers, (_NEW + seller.id, f"{seller.name} (will be added)")])
+
+    def offer_new_provider(self, columns: dict[str, Any]) -> None:
+        self._new_provider, key = columns, _NEW + columns["id"]
+        self.initial["provider"] = key
+        self._offer([*self.providers, (key, f"{columns['name']} (will be added)")])
 
     def stored(self) -> dict[str, Any]:
-        item = self.instance
-        prices = rates.to_fields("price", item.price) | rates.to_fields("credits", item.credits)
-        return {"provider": item.provider_id} | prices | (item.only_for or {})
+        return super().stored() | protocols_to_fields(self.instance.protocol) | {"provider": self.instance.provider_id}
 
-    def clean_id(self) -> str:
-        try:
-            return convert({"id": super().clean_id(), "provider": "any"}, parts.Item).id
-        except Invalid as error:
-            raise forms.ValidationError(error.message.replace("`id`", "The id").replace(" (at id)", "")) from None
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        for name in LIMITS:
+            if self.cleaned_data.get(name) == 0:
+                self.add_error(name, "This must be at least 1. Leave it empty for no limit.")
+        return self.cleaned_data
 
     def complete(self) -> None:
-        item, values = self.instance, self.cleaned_data
-        for column in _RATE_COLUMNS:
-            if f"{column}_input" in values:
-                typed = rates.from_fields(column, values)
-                self.doubts += rates.doubts(column, typed, getattr(item, column))
-                setattr(item, column, typed)
-        if item.id != AUTO:
-            item.provider_id = values["provider"]
-            item.only_for = to_plain(convert(given({key: values[key] for key in ("users", "projects")}), parts.OnlyFor))
-            item.only_for = item.only_for or None
-        item.name, item.model = item.name or ("Auto" if item.id == AUTO else item.id), item.model or item.id
-        if self.doubts and values["confirm"] != self.confirmation():
-            self.add_error("confirm", "Check the prices.")
-
-    def confirmation(self) -> str:
-        """Confirming one doubtful price does not confirm another that is typed afterwards."""
-        return sha256("\n".join(self.doubts).encode()).hexdigest()[:16]
+        super().complete()
+        self.instance.provider_id = self.cleaned_data["provider"]
+        self.instance.protocol = protocols_from_fields(self.cleaned_data, self.instance.protocol)
 
     def write(self) -> None:
-        if (seller := self._new_provider) and self.instance.provider_id == _NEW + seller.id:
-            Provider.objects.update_or_create(id=seller.id, defaults={"name": seller.name, "retired": False})
-            self.instance.provider_id = seller.id
+        if (columns := self._new_provider) and self.instance.provider_id == _NEW + columns["id"]:
+            Provider.objects.update_or_create(id=columns["id"], defaults=columns | {"retired": False})
+            self.instance.provider_id = columns["id"]
         super().write()
 
 
-class ProviderForm(_RetiringForm):
+class VirtualModelForm(_AnyItemForm, TargetForm):
+    rate_columns = ("credits",)
     layout = (
-        Section("Provider", ("name", "id")),
         Section(
-            "For the gateway",
-            ("base_url", "dialect", "api_key_env", "api_key", "remove_key"),
-            "Needed only if calls to this provider go through the gateway. A typed key applies at once.",
+            "Credits: what the end user pays",
+            rates.names("credits"),
+            "Whichever model serves. Left empty, a call is billed at the credits of the model that served it.",
+            folded=True,
         ),
+        _ONLY_FOR,
     )
-    dialect = forms.ChoiceField(
-        choices=[
-            ("", "by the address"),
-            ("openai", "openai: sends max_completion_tokens"),
-            ("classic", "classic: sends max_tokens"),
-        ],
-        required=False,
-    )
-    api_key = secrets.KeyField()
-    remove_key = tick("Remove the stored key")
 
     class Meta:
-        model = Provider
-        fields = ("id", "name", "base_url", "api_key_env", "dialect")
+        model = VirtualModel
+        fields = ("id", "name", "order", "enabled")
         help_texts = {
-            "id": "Such as anthropic. It cannot be changed later.",
-            "base_url": "Of its OpenAI-compatible API, such as https://api.openai.com/v1",
-            "api_key_env": "A variable on the server whose name ends in _API_KEY.",
+            "id": "What callers send as the model, such as support. It cannot be changed later.",
+            "name": "What users see.",
+            "order": "Lowest first in lists.",
         }
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        if not self.instance.secret:
-            del self.fields["remove_key"]
+        # A virtual model may always choose a reasoning model.
+        self.fields["allowReasoning"].widget = forms.HiddenInput()
+        self.fields["fallbacks"].help_text = "Tried in order, after the other models above that fit."
+        if self.instance.id == AUTO:
+            kept = ("name", "seen", "note", "confirm", *rates.names("credits"))
+            self.fields = {name: self.fields[name] for name in kept if name in self.fields}
+
+    def heading(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.Meta.fields if name in self.fields]
 
     def complete(self) -> None:
-        values = self.cleaned_data
-        convert({name: values[name] for name in self.Meta.fields}, parts.Provider)
-        if values["api_key"] and not values["base_url"]:
-            raise Invalid("A key is tied to the provider's address, so give that too.", "base_url")
-        if values["api_key"] and workflow.state().enabled:
-            live = next((each for each in snapshot.live.fresh().document.providers if each.id == values["id"]), None)
-            if live and live.base_url and secrets.origin(live.base_url) != secrets.origin(values["base_url"]):
-                raise Invalid(
-                    "A key applies at once, so the live address would be left without one. "
-                    "Save and publish the new address first, then type its key.",
-                    "api_key",
-                )
-
-    def write(self) -> None:
-        super().write()
-        if self.cleaned_data["api_key"] or self.cleaned_data.get("remove_key"):
-            secrets.store(self.instance, self.cleaned_data["api_key"])
+        super().complete()
+        self.instance.provider_id = SYSTEM_PROVIDER
+        if self.instance.id != AUTO:
+            self.instance.target = to_plain(convert(self.target(), parts.Target))

@@ -3,13 +3,16 @@
 from typing import Any
 
 from rules.catalog.models import Item
+from rules.engine.vocabulary import SYSTEM_PROVIDER
 
 
-def price_in_words(rates: dict[str, Any] | None, unit: str = "$") -> str:
+def price_in_words(rates: dict[str, Any] | None, unit: str = "$", category: str = "llm") -> str:
     """Such as "$3 in, $15 out". Empty where the price is unknown, as half a price is."""
     rates = rates or {}
     parts = []
-    if rates.get("input") is not None and rates.get("output") is not None:
+    if rates.get("input") is not None and category == "embedding":
+        parts.append(f"{unit}{rates['input']} in")
+    elif rates.get("input") is not None and rates.get("output") is not None:
         parts.append(f"{unit}{rates['input']} in, {unit}{rates['output']} out")
     if rates.get("per_call") is not None:
         parts.append(f"{unit}{rates['per_call']} a call")
@@ -17,18 +20,21 @@ def price_in_words(rates: dict[str, Any] | None, unit: str = "$") -> str:
 
 
 def model_options() -> list[dict[str, str]]:
-    options = []
-    for item in Item.objects.filter(retired=False).select_related("provider"):
-        notes = [
-            item.tier,
-            price_in_words(item.price) or "unpriced",
-            "reasoning" if "reasoning" in item.capabilities else "",
-            "" if item.enabled else "disabled",
-        ]
-        details = " · ".join(note for note in notes if note)
-        group = str(item.provider)
-        options.append({"id": item.id, "name": str(item), "details": details, "group": group, "kind": item.category})
-    return options
+    return [_option(item) for item in Item.objects.filter(retired=False).select_related("provider")]
+
+
+def _option(item: Item) -> dict[str, str]:
+    # First, since a narrow picker cuts off the end.
+    state = "Disabled: " if not item.enabled else "" if item.in_service else "Out of service: "
+    if item.provider_id == SYSTEM_PROVIDER:
+        return {"id": item.id, "label": f"{state}{item}", "group": "Virtual models", "kind": "virtual"}
+    notes = [
+        item.tier if item.category == "llm" else item.category,
+        price_in_words(item.price, category=item.category) or "unpriced",
+        "reasoning" if "reasoning" in item.capabilities else "",
+    ]
+    label = f"{state}{item} ({' · '.join(note for note in notes if note)})"
+    return {"id": item.id, "label": label, "group": str(item.provider), "kind": item.category}
 
 
 def model_names() -> dict[str, str]:

@@ -9,6 +9,7 @@ from rules import preferences
 from rules.admin.base import RowAdmin, badge
 from rules.admin.fields import ModelPicker
 from rules.admin.forms import RowForm, Section, convert, given
+from rules.catalog.models import Item
 from rules.engine.vocabulary import ROUTED_SCENES, SCENES, TIERS, category_of
 from rules.models import Preference
 
@@ -41,8 +42,16 @@ class PreferenceForm(RowForm):
         super().__init__(*args, **options)
         for column, keys in _MAPS.items():
             for key in keys:
-                picker = ModelPicker(key, category=category_of(key), auto=key in ROUTED_SCENES, blank="No choice")
-                self.fields[f"{column}.{key}"] = picker
+                offered: dict[str, Any] = {
+                    "category": category_of(key),
+                    "auto": key in ROUTED_SCENES,
+                    "virtual": column != "tiers",
+                }
+                self.fields[f"{column}.{key}"] = ModelPicker(key, blank="No choice", **offered)
+        named = {name: item for name, item in self.initial.items() if "." in name}
+        self._deleted = set(Item.objects.filter(id__in=named.values(), retired=True).values_list("id", flat=True))
+        for name in (name for name, item in named.items() if item in self._deleted):
+            self.fields[name].help_text = "This model has been deleted. Saving clears the choice."
 
     def stored(self) -> dict[str, Any]:
         return {f"{column}.{key}": item for column in _MAPS for key, item in getattr(self.instance, column).items()}
@@ -51,7 +60,9 @@ class PreferenceForm(RowForm):
         return [name.replace(".", " ").replace("_", " ") for name in self.changed_data if name != "seen"]
 
     def write(self) -> None:
-        values = self.cleaned_data
+        values = {
+            name: "" if "." in name and value in self._deleted else value for name, value in self.cleaned_data.items()
+        }
         maps = {column: given({key: values[f"{column}.{key}"] for key in keys}) for column, keys in _MAPS.items()}
         choices = convert(maps | {"override_enabled": values["override_enabled"]}, preferences.Choices)
         preferences.save(self.instance.user_id, choices)

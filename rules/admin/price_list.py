@@ -22,9 +22,10 @@ from rules.admin.item_form import ItemForm
 from rules.admin.pickers import price_in_words
 from rules.admin.policy import PolicyAdmin
 from rules.catalog.models import Item, Provider
-from rules.catalog.prices import Catalogue, Difference, Listing, Seller, catalogue, differences
+from rules.catalog.presets import Preset, preset_at, preset_selling
+from rules.catalog.prices import Catalogue, Difference, Listing, Seller, catalogue, describe, differences
 from rules.engine.document import Rates
-from rules.engine.vocabulary import AUTO
+from rules.engine.vocabulary import SYSTEM_PROVIDER
 from rules.review.describe import series
 
 
@@ -55,7 +56,7 @@ def _sellers(listed: Catalogue) -> dict[Provider, Seller]:
 
 def _listings(listed: Catalogue) -> Iterator[tuple[Item, Listing | None]]:
     sellers = {provider.id: seller for provider, seller in _sellers(listed).items()}
-    for item in Item.objects.filter(retired=False).exclude(id=AUTO):
+    for item in Item.objects.filter(retired=False).exclude(provider=SYSTEM_PROVIDER):
         seller = sellers.get(item.provider_id)
         yield item, listed.find(seller, item.model or item.id) if seller else None
 
@@ -69,7 +70,8 @@ def search(admin: PolicyAdmin, request: HttpRequest) -> HttpResponse:
         {
             "seller": seller,
             "listing": listing,
-            "price": price_in_words(listing.price),
+            "traits": (traits := describe(listing.id, listing)),
+            "price": price_in_words(listing.price, category=traits.category),
             "added": id(listing) in added,
             "url": f"{address(Item, 'add')}?{urlencode({'seller': seller.id, 'listing': listing.id})}",
         }
@@ -89,15 +91,37 @@ def prefill(request: HttpRequest, form: ItemForm) -> None:
     model = re.sub(r"^regional\.", "us.", listing.id)
     # An item's id wins over another's model id, so taking that name would draw away callers who use it.
     taken = Item.objects.filter(Q(id=model) | Q(model=model)).exists()
+    preset = preset_selling(seller.id, model)
+    traits = describe(model, listing, preset.listed_as if preset else "")
     form.initial.update(
         rates.to_fields("price", listing.price),
         id=f"{seller.id}-{model}" if taken else model,
         name=listing.name,
         model=model,
-        context_window=listing.context_window,
+        category=traits.category,
+        capabilities=traits.capabilities,
+        context_window=traits.context_window,
+        max_output=traits.max_output,
     )
-    form.from_catalogue(seller, next((each for each, its in _sellers(listed).items() if its is seller), None))
+    if traits.like:
+        form.ask_for_capabilities(f"It is too new for the catalogue to have them, so they are those of {traits.like}.")
+    elif traits.capabilities is None:
+        form.ask_for_capabilities("The catalogue has neither its capabilities nor its output limit.")
     form.remarks = list(_remarks(listing))
+    _choose_provider(form, seller, preset, [each for each, its in _sellers(listed).items() if its is seller])
+
+
+def _choose_provider(form: ItemForm, seller: Seller, preset: Preset | None, ours: list[Provider]) -> None:
+    if ours:
+        # One seller may be reached in several ways, as Google is for Gemini and for Claude.
+        form.initial["provider"] = min(ours, key=lambda each: preset_at(each.base_url) is not preset).id
+    elif preset and not preset.blanks:
+        reached = {"base_url": preset.address, "protocol": list(preset.protocols), "api_key_env": preset.key_variable}
+        form.offer_new_provider({"id": seller.id, "name": preset.name, **reached})
+        form.remarks.append(f"The provider will be added too. The gateway takes its key from {preset.key_variable}.")
+    else:
+        form.offer_new_provider({"id": seller.id, "name": seller.name})
+        form.remarks.append("The provider will be added too. To call it through the gateway, complete it afterwards.")
 
 
 def _remarks(listing: Listing) -> Iterator[str]:

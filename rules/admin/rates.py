@@ -56,8 +56,12 @@ def from_fields(column: str, values: dict[str, Any]) -> dict[str, Any] | None:
         raise Invalid(error.message.replace("`above`", "This").replace("above", ""), f"{column}_above") from None
 
 
-def doubts(column: str, new: dict[str, Any] | None, old: dict[str, Any] | None) -> list[str]:
+def doubts(column: str, new: dict[str, Any] | None, old: dict[str, Any] | None, category: str = "llm") -> list[str]:
     """Only about what this edit brings: a doubt that was confirmed once is not raised again."""
+    if category == "embedding":
+        # It has no output, so a missing or zero rate for that is no mistake.
+        new, old = (rates and rates | {"output": rates.get("input", 0)} for rates in (new, old))
+        return [doubt for doubt in doubts(column, new, old) if not doubt.startswith("Output")]
     standing = set(_doubts(column, old, None)) if old else set()
     return [doubt for doubt in _doubts(column, new, old) if doubt not in standing] if new else []
 

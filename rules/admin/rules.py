@@ -20,10 +20,11 @@ from rules.admin.pickers import model_names
 from rules.admin.policy import PolicyAdmin, by_id
 from rules.admin.previewing import rule_from
 from rules.admin.rule_form import RuleForm, from_query
+from rules.admin.usage import rules_by_virtual_model
 from rules.engine import document as parts
-from rules.engine.vocabulary import ROUTED_SCENES
+from rules.engine.vocabulary import AUTO, ROUTED_SCENES
 from rules.models import Rule
-from rules.review.describe import condition_in_words, rule_in_words, target_in_words
+from rules.review.describe import condition_in_words, rule_in_words, series, target_in_words
 from rules.review.findings import current_findings
 
 
@@ -41,6 +42,19 @@ class SceneFilter(admin.SimpleListFilter):
         return queryset.filter(_serving(scene)) if (scene := self.value()) in ROUTED_SCENES else queryset
 
 
+class ServesFilter(admin.SimpleListFilter):
+    title, parameter_name = "virtual model", "serves"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        names, self.serving = model_names(), rules_by_virtual_model()
+        # The one that was asked for is offered even if it has no rule, or the filter would be ignored.
+        keys = {AUTO, *self.serving, request.GET.get("serves") or AUTO}
+        return [(key, names.get(key, key)) for key in sorted(keys, key=lambda key: (key != AUTO, key))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(id__in=self.serving.get(key, ())) if (key := self.value()) else queryset
+
+
 class FindingFilter(admin.SimpleListFilter):
     title, parameter_name = "warnings", "warnings"
 
@@ -56,7 +70,10 @@ class RuleList(ChangeList):
         """Only the rows of this page are put into words."""
         super().get_results(request)
         self.scene = scene if (scene := request.GET.get("scene")) in ROUTED_SCENES else ""
-        rules = self.root_queryset
+        serves = next(each for each in self.filter_specs if isinstance(each, ServesFilter))
+        rules = serves.queryset(request, self.root_queryset)
+        self.serves = serves.value() or ""
+        self.virtual_models = [(key, name, len(serves.serving.get(key, ()))) for key, name in serves.lookup_choices]
         tried = (rules.filter(_serving(self.scene)) if self.scene else rules).filter(enabled=True)
         turns = {key: turn for turn, key in enumerate(tried.values_list("id", flat=True), 1)}
         names, findings = model_names(), current_findings()
@@ -72,11 +89,11 @@ class RuleList(ChangeList):
 class RuleAdmin(PolicyAdmin):
     form = RuleForm
     form_template = "rules/editing/rule.html"
-    intro = "When a user picks Auto, the first rule that matches and has a model that fits decides."
+    intro = "For Auto or another virtual model, the first of its rules that matches and has a model that fits decides."
     list_before_template = "rules/editing/scenes.html"
-    list_display = ("turn", "rule", "words", "scenes", "priority")
+    list_display = ("turn", "rule", "words", "applies_to", "priority")
     list_display_links = ("rule",)
-    list_filter = (SceneFilter, "enabled", "shadow", FindingFilter)
+    list_filter = (ServesFilter, SceneFilter, "enabled", "shadow", FindingFilter)
     search_fields = ("id", "name", "condition", "target")
     sortable_by = ()
     position = "priority"
@@ -106,14 +123,16 @@ class RuleAdmin(PolicyAdmin):
         context = super().form_context(request, row)
         if row:
             copy = {"name": f"Copy of {row}", "scene": row.scene, "priority": row.priority, "shadow": int(row.shadow)}
-            query = urlencode(copy | {"when": json.dumps(row.condition or {}), "target": json.dumps(row.target)})
+            copy |= {"when": json.dumps(row.condition or {}), "target": json.dumps(row.target)}
+            query = urlencode(copy | {"serves": row.serves or []}, doseq=True)
             context |= {"findings": current_findings().get(row.id), "copy_url": f"{address(Rule, 'add')}?{query}"}
             row.names, row.findings = model_names(), []
             context["words"] = self.words(row)
         return context
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        links = [Link("Add a rule", address(Rule, "add"))] if self.has_add_permission(request) else []
+        serves = f"?{urlencode({'serves': key})}" if (key := request.GET.get("serves")) else ""
+        links = [Link("Add a rule", address(Rule, "add") + serves)] if self.has_add_permission(request) else []
         return super().changelist_view(request, {"links": links})
 
     @admin.display(description="#")
@@ -139,9 +158,10 @@ class RuleAdmin(PolicyAdmin):
             '<span class="rp-words">{} {} → <span class="rp-strong">{}</span>{}</span>', state, when, target, warnings
         )
 
-    @admin.display(description="Scene")
-    def scenes(self, rule: Rule) -> str:
-        return rule.scene or "all"
+    @admin.display(description="Serves")
+    def applies_to(self, rule: Any) -> str:
+        served = series(rule.names.get(key, key) for key in rule.serves or [AUTO])
+        return format_html('{}<span class="rp-beneath rp-nowrap">{}</span>', served, rule.scene or "all scenes")
 
     @admin.display(description="Priority")
     def edit_priority(self, rule: Rule) -> str:

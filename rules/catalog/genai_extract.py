@@ -9,10 +9,10 @@ from decimal import Decimal
 from typing import Any
 
 _RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
-_CARRIED = {*(f"{name}_mtok" for name in _RATES), "requests_kcount"}
+_CARRIED = {*(f"{name}_mtok" for name in _RATES), "output_image_mtok", "requests_kcount"}
 
 
-def _spell(amount: Decimal) -> str:
+def _spell(amount: Decimal | int) -> str:
     return f"{Decimal(amount).normalize():f}"
 
 
@@ -24,18 +24,20 @@ def _rates_above(price: Any, tokens: int) -> dict[str, str]:
         if hasattr(rate, "tiers"):
             rate = [rate.base, *(tier.price for tier in rate.tiers if tier.start <= tokens)][-1]
         rates[name] = _spell(rate)
+    # An image model's output is images, whose tokens cost several times what its text does.
+    if isinstance(images := getattr(price, "output_image_mtok", None), Decimal | int):
+        rates["output"] = _spell(images)
     return rates
 
 
-def _rates(price: Any) -> dict[str, Any] | None:
-    """None for an empty or partial price, which the catalogue's own arithmetic would take as free."""
+def _rates(price: Any) -> dict[str, Any]:
     rates: dict[str, Any] = _rates_above(price, -1)
     if (per_thousand := getattr(price, "requests_kcount", None)) is not None:
         rates["per_call"] = _spell(per_thousand / 1000)
     tiers = (tier for name in _RATES for tier in getattr(getattr(price, f"{name}_mtok", None), "tiers", ()))
     if starts := sorted({tier.start for tier in tiers}):
         rates["above"] = [{"tokens": start, **_rates_above(price, start)} for start in starts]
-    return rates if "per_call" in rates or {"input", "output"} <= rates.keys() else None
+    return rates
 
 
 def _names(clause: Any) -> list[str]:
@@ -55,7 +57,7 @@ def _model(model: Any, now: datetime) -> dict[str, Any]:
         "name": model.name or model.id,
         "names": _names(model.match),
         "context_window": model.context_window,
-        "price": _rates(price),
+        "rates": _rates(price),
         "by_the_hour": any(each is not price for each in through_the_day),
         "other_charges": sorted({key.rpartition("_")[0].replace("_", " ") for key in others}),
         "deprecated": bool(model.deprecated),

@@ -12,6 +12,7 @@ import msgspec
 
 from routingplane.core.errors import Unavailable
 from rules.catalog import genai_extract
+from rules.catalog.capabilities import Traits, traits_of
 from rules.engine.document import Rates
 from rules.engine.money import spell
 from rules.engine.pricing import Tariff, Tokens, rounded
@@ -32,10 +33,18 @@ class Listing(msgspec.Struct):
     name: str
     names: list[str]
     context_window: int | None
-    price: dict[str, Any] | None
+    rates: dict[str, Any]
     by_the_hour: bool
     other_charges: list[str]
     deprecated: bool
+
+    @property
+    def price(self) -> dict[str, Any] | None:
+        """None for an empty or partial price, which the catalogue's own arithmetic would take as free."""
+        rates = self.rates
+        if "output" not in rates and traits_of(self.id).category == "embedding":
+            rates = rates | {"output": "0"}
+        return rates if "per_call" in rates or {"input", "output"} <= rates.keys() else None
 
 
 class Seller(msgspec.Struct):
@@ -56,7 +65,9 @@ class Catalogue:
     def __init__(self, sellers: list[Seller]) -> None:
         self.sellers = {seller.id: seller for seller in sellers}
         listed = [(seller.id, model) for seller in sellers for model in seller.models]
-        self._named = {(seller, name): model for seller, model in reversed(listed) for name in model.names}
+        # Bedrock's newer models are called with and without their "-v1:0".
+        self._named = {(seller, _RELEASES[0].sub("", model.id.lower())): model for seller, model in listed}
+        self._named |= {(seller, name): model for seller, model in reversed(listed) for name in model.names}
         self._named |= {(seller, model.id.lower()): model for seller, model in listed}
 
     def seller_of(self, provider_id: str, base_url: str) -> Seller | None:
@@ -82,6 +93,12 @@ class Catalogue:
         ]
         # A reseller's ids start with the maker's name and a slash.
         return sorted(found, key=lambda pair: (pair[0].id not in first, pair[1].deprecated, "/" in pair[1].id))
+
+
+def describe(model_id: str, listing: Listing | None, listed_as: str = "") -> Traits:
+    """What both catalogues know of a model. The window is that of genai-prices, which is released more often."""
+    traits = traits_of(model_id, listed_as, guess=listing is not None)
+    return traits._replace(context_window=(listing and listing.context_window) or traits.context_window)
 
 
 def catalogue() -> Catalogue:

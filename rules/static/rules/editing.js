@@ -5,23 +5,24 @@
 
   const fillPicker = (select) => {
     const chosen = select.value;
-    const { models: category, auto, blank } = select.dataset;
+    const { models: category, auto, virtual, blank } = select.dataset;
     const groups = new Map();
     select.replaceChildren(new Option(blank, ""));
     for (const model of models) {
-      const offered = model.id === "auto" ? auto !== undefined : !category || model.kind === category;
+      const wanted = model.id === "auto" ? auto : virtual;
+      const offered = model.kind === "virtual" ? wanted !== undefined : !category || model.kind === category;
       if (!offered && model.id !== chosen) continue;
       if (model.id === "auto") {
-        select.append(new Option(model.name, model.id));
+        select.append(new Option(model.label, model.id));
         continue;
       }
       if (!groups.has(model.group)) {
         groups.set(model.group, Object.assign(document.createElement("optgroup"), { label: model.group }));
       }
-      groups.get(model.group).append(new Option(`${model.name} (${model.details})`, model.id));
+      groups.get(model.group).append(new Option(model.label, model.id));
     }
     select.append(...groups.values());
-    if (chosen && !models.some((model) => model.id === chosen)) select.append(new Option(`${chosen} (deleted)`, chosen));
+    if (chosen && !models.some((model) => model.id === chosen)) select.append(new Option(`Deleted: ${chosen}`, chosen));
     select.value = chosen;
   };
 

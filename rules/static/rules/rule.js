@@ -1,8 +1,8 @@
-// The rule form shows only the conditions and the target in use, and reads the rule back in words.
+// The rule form shows only the conditions in use, and reads the rule back in words.
 {
   const form = document.getElementById("editing");
   const words = document.getElementById("words");
-  const inputs = (part) => [...part.querySelectorAll("input, textarea")];
+  const inputs = (part) => [...part.querySelectorAll("input:not([name=shown]), textarea")];
   const filled = (input) => (input.type === "checkbox" ? input.checked : input.value !== "");
   const changed = () => form.dispatchEvent(new Event("input"));
 
@@ -13,6 +13,7 @@
       const show = (shown) => {
         condition.hidden = !shown;
         option.hidden = shown;
+        condition.querySelector("[name=shown]").disabled = !shown;
       };
       show(inputs(condition).some(filled) || !!condition.querySelector(".errorlist"));
       condition.querySelector("[data-clear]").addEventListener("click", () => {
@@ -36,17 +37,6 @@
     });
   }
 
-  const showKind = () => {
-    const kind = form.querySelector("[name=kind]:checked")?.value;
-    for (const part of form.querySelectorAll("[data-kind]")) {
-      part.hidden = part.dataset.kind !== kind;
-      if (part.hidden || !["weights", "models"].includes(kind) || part.querySelector("tbody tr")) continue;
-      part.querySelector("[data-add]").click();
-      part.querySelector("[data-add]").click();
-    }
-  };
-  form.querySelectorAll("[name=kind]").forEach((radio) => radio.addEventListener("change", showKind));
-
   let asked = 0;
   let timer;
   const readBack = async () => {
@@ -64,6 +54,5 @@
     clearTimeout(timer);
     timer = setTimeout(readBack, 250);
   });
-  showKind();
   readBack();
 }

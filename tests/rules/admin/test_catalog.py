@@ -1,23 +1,60 @@
 import pytest
 
 from rules import publish
+from rules.admin.pickers import model_options
 from rules.catalog import secrets
 from rules.catalog.models import Item, Provider
+from rules.models import Preference
 from tests.rules.admin.pages import ITEMS, act, errors, live_entry, said, start_review, submit, version
 
 MODELS, PROVIDERS = "/admin/catalog/item/", "/admin/catalog/provider/"
 ADD, HAIKU = f"{MODELS}add/", f"{MODELS}haiku/change/"
 
 
-def test_auto_heads_the_list_and_only_its_name_and_credits_can_change(operator):
-    assert [each.id for each in operator.get(MODELS).context["cl"].result_list] == ["auto", "flash", "haiku", "sonnet"]
-    submit(operator, f"{MODELS}auto/change/", credits_input="90", model="other", enabled=None)
-    auto = live_entry("items", "auto")
-    assert (auto["credits"], auto["model"]) == ({"input": "90", "output": "400"}, "auto")
-    assert operator.post(f"{MODELS}auto/delete/", {"post": "yes"}).status_code == 403
-    assert "Auto is built in" in said(act(operator, MODELS, "delete_selected", "auto", post="yes"))
-    assert "stays enabled" in said(act(operator, MODELS, "disable", "auto", "haiku"))
+def test_models_are_listed_in_their_order(operator):
+    assert [each.id for each in operator.get(MODELS).context["cl"].result_list] == ["flash", "haiku", "sonnet"]
+
+
+def test_limits_protocols_and_effort_are_set_and_cleared(operator):
+    typed = {"rpm": "60", "tpm": "9000", "max_parallel": "2", "protocol": "messages", "effort": "none"}
+    submit(operator, HAIKU, other_protocols=["chat"], **typed)
+    saved = live_entry("items", "haiku")
+    assert [saved[name] for name in typed] == [60, 9000, 2, ["messages", "chat"], "none"]
+    assert list(errors(submit(operator, HAIKU, protocol=""))) == ["protocol"]
+    submit(operator, HAIKU, other_protocols=None, **dict.fromkeys(typed, ""))
+    assert not typed.keys() & live_entry("items", "haiku").keys()
+
+
+def test_an_embedding_models_price_needs_no_output(operator):
+    submit(operator, ADD, id="vectors", provider="acme", category="embedding", price_input="0.02")
+    assert live_entry("items", "vectors")["price"] == {"input": "0.02"}
+    assert "$0.02 in<" in operator.get(MODELS).text
+
+
+def test_disabling_a_model_in_use_or_the_last_one_asks_first(operator, set_policy):
+    set_policy(items=ITEMS, tiers={"lite": "haiku"})
+    assert "is used by the lite tier" in act(operator, MODELS, "disable", "haiku").text
+    assert "is used by the lite tier" in (asked := submit(operator, HAIKU, enabled=None)).text
     assert Item.objects.get(id="haiku").enabled
+    submit(operator, HAIKU, asked, confirm=asked.context["form"].confirmation())
+    assert act(operator, MODELS, "disable", "flash").status_code == 302
+    assert "No llm model will be left" in act(operator, MODELS, "disable", "sonnet").text
+    act(operator, MODELS, "disable", "sonnet", post="yes")
+    assert [each.id for each in Item.objects.filter(enabled=True)] == ["auto"]
+    assert {each["id"]: each["label"] for each in model_options()}["sonnet"].startswith("Disabled: Sonnet")
+
+
+def test_deleting_a_users_choice_warns_and_leaves_the_preference_editable(operator):
+    url = "/admin/rules/preference/"
+    submit(operator, f"{url}add/", user_id="ann", override__chat="haiku", defaults__agent="flash")
+    submit(operator, f"{url}add/", user_id="bo", tiers__lite="haiku")
+    assert "override of ann and bo." in operator.get(f"{MODELS}haiku/delete/").text
+    assert "override of" not in operator.get(f"{MODELS}sonnet/delete/").text
+    operator.post(f"{MODELS}haiku/delete/", {"post": "yes"})
+    assert "Saving clears the choice" in operator.get(f"{url}ann/change/").text
+    submit(operator, f"{url}ann/change/", defaults__chat="sonnet")
+    saved = Preference.objects.get(user_id="ann")
+    assert (saved.defaults, saved.override) == ({"agent": "flash", "chat": "sonnet"}, {})
 
 
 def test_a_model_is_added_with_every_kind_of_rate_and_survives_a_save(operator):
@@ -75,6 +112,8 @@ def test_confirming_one_price_does_not_confirm_another(operator):
         ({"provider": "system"}, "provider"),
         ({"context_window": "2100000000"}, "context_window"),
         ({"tags": "a\0"}, "tags"),
+        ({"rpm": "0"}, "rpm"),
+        ({"tpm": "2100000000"}, "tpm"),
         ({"price_above__tokens": ["5", "5"]}, "price_above"),
     ],
 )

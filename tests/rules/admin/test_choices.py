@@ -64,3 +64,12 @@ def test_a_preference_applies_at_once_and_makes_no_version(operator, api):
     assert "No item has" in errors(submit(operator, f"{url}u/change/", tiers__lite="gone"))["tiers.lite"]
     operator.post(f"{url}u/delete/", {"post": "yes"})
     assert (run_inline(preferences.for_request("u", "chat")), version()) == (None, before)
+
+
+def test_mapping_a_tier_to_a_model_of_a_lower_one_asks_first_and_is_marked(operator):
+    url = "/admin/rules/tiermodel/"
+    asked = submit(operator, f"{url}add/", tier="craft", model="flash")
+    assert "Flash counts as default, so a request that needs craft cannot get it" in asked.text
+    assert "tiers" not in live()
+    submit(operator, f"{url}add/", asked, confirm=asked.context["form"].confirmation())
+    assert "It counts as default" in operator.get(url).text

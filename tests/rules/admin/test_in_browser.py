@@ -111,9 +111,67 @@ def test_a_per_token_price_is_questioned_and_then_confirmed(embedded, page, logi
     page.get_by_label("Input (USD / 1M tokens)").fill("0.000001")
     save(page)
     expect(page.get_by_role("alert")).to_contain_text("If that is the price per token, type 1.")
-    page.get_by_label("Yes, they are right as typed").check()
+    page.get_by_label("Yes, save it as it is").check()
     save(page)
     expect(page.get_by_text("live as version")).to_be_visible()
+
+
+def test_a_provider_is_added_by_its_vendor_and_pooled_in_a_virtual_model(embedded, page, logins):
+    sign_in(page, embedded.url, logins["operator"])
+    page.goto(f"{embedded.url}/admin/catalog/provider/add/")
+    page.get_by_label("Vendor").select_option("Amazon Bedrock")
+    for hidden in ("Base URL", "API key variable", "Azure resource"):
+        expect(page.get_by_label(hidden)).to_be_hidden()
+    page.get_by_label("Region").fill("eu-west-1")
+    save(page)
+    expect(page.locator("#result_list")).to_contain_text("https://bedrock-runtime.eu-west-1.amazonaws.com")
+
+    page.goto(f"{embedded.url}/admin/catalog/virtualmodel/add/")
+    page.get_by_label("Id", exact=True).fill("support")
+    page.get_by_label("The least busy").check()
+    page.locator("[data-rows=leastBusy]").get_by_label("Model").first.select_option("haiku")
+    save(page)
+    assert embedded.api.route(model="support")["selected"]["item"] == "haiku"
+
+
+def test_an_empty_condition_is_refused_and_a_double_click_makes_one_rule(embedded, page, logins):
+    sign_in(page, embedded.url, logins["operator"])
+    start_rule(page, embedded.url, "Once", toolset="")
+    page.select_option("[name=model]", "flash")
+    save(page)
+    expect(page.locator(".errorlist")).to_contain_text("Fill in this condition")
+    page.locator("[name=when_toolsetInventoryKeys]").fill("fal_image")
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and "/add/" in request.url and posts.append(request))
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save", exact=True).evaluate(
+            "save => { save.click(); setTimeout(() => save.click()) }"
+        )
+    assert len(posts) == 1
+    assert [rule["id"] for rule in embedded.api.get("/v1/policy")["rules"]] == ["once", "everyone"]
+
+
+def test_a_form_outlives_its_sign_in_and_after_back_saves_what_it_shows(embedded, page, logins):
+    sign_in(page, embedded.url, logins["operator"])
+    start_rule(page, embedded.url, "Kept")
+    page.select_option("[name=model]", "flash")
+    page.context.clear_cookies()
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("you are signed out")
+    sign_in(page.context.new_page(), embedded.url, logins["operator"])
+    save(page)
+    assert served(embedded, toolsets=["fal_image"]) == "flash"
+
+    page.goto(f"{embedded.url}/admin/rules/rule/everyone/change/")
+    page.get_by_label("Add a condition").select_option("Users")
+    page.keyboard.type("ann")
+    page.goto(f"{embedded.url}/admin/rules/rule/")
+    page.go_back()
+    users = page.locator("[name=when_users]")
+    shown = users.is_visible() and users.input_value()
+    save(page)
+    saved = embedded.api.get("/v1/policy")["rules"][-1]
+    assert saved.get("condition") == ({"users": [shown]} if shown else None)
 
 
 def test_an_analyst_is_offered_no_way_to_write_and_is_refused_on_every_writing_page(embedded, page, logins):
@@ -126,7 +184,7 @@ def test_an_analyst_is_offered_no_way_to_write_and_is_refused_on_every_writing_p
     expect(page.get_by_role("button", name="Save")).to_have_count(0)
 
     tables = ["rules/rule", "rules/tiermodel", "rules/scenedefault", "rules/agent", "rules/task", "rules/preference"]
-    tables += ["catalog/item", "catalog/provider", "access/apikey", "auth/user", "auth/group"]
+    tables += ["catalog/item", "catalog/virtualmodel", "catalog/provider", "access/apikey", "auth/user", "auth/group"]
     tables += ["billing/project", "billing/budget"]
     rows = ["rules/rule/everyone", "rules/tiermodel/lite", "catalog/item/flash", "catalog/provider/acme"]
     pages = [f"{table}/add/" for table in tables] + [f"{row}/{verb}/" for row in rows for verb in ("change", "delete")]

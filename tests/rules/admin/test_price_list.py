@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from rules.catalog.models import Item
 from rules.catalog.prices import catalogue, differences
 from rules.engine.document import Band, Rates
@@ -12,12 +14,27 @@ MODELS = "/admin/catalog/item/"
 def test_a_search_leads_to_a_filled_form_that_adds_model_and_provider_in_one_version(operator):
     rows = operator.get(f"{MODELS}catalogue/", {"q": "Anthropic sonnet-4-5"}).context["rows"]
     url, before = rows[0]["url"], version()
-    assert list(errors(submit(operator, url))) == ["checked"]
-    submit(operator, url, checked="on", capabilities=["tools", "vision"])
+    submit(operator, url)
     item = live_entry("items", "claude-sonnet-4-5")
+    assert (item["capabilities"], item["max_output"]) == (["tools", "vision", "reasoning"], 64_000)
+    assert live_entry("providers", "anthropic")["protocol"] == "messages"
     assert (item["provider"], item["context_window"], version()) == ("anthropic", 200_000, before + 1)
     assert (item["price"]["input"], item["price"]["cache_read"]) == ("3", "0.3")
     assert (item["price"]["above"][0]["tokens"], item["price"]["above"][0]["output"]) == (200_000, "22.5")
+
+
+@pytest.mark.parametrize(
+    ("listing", "category", "price"),
+    [("text-embedding-3-small", "embedding", ("0.02", "0")), ("gpt-image-1", "image", ("5", "40"))],
+)
+def test_a_model_from_the_catalogue_gets_its_category(operator, listing, category, price):
+    submit(operator, f"{MODELS}add/?seller=openai&listing={listing}")
+    item = live_entry("items", listing)
+    assert (item["category"], item["price"]["input"], item["price"]["output"]) == (category, *price)
+
+
+def test_capabilities_that_the_catalogue_lacks_must_be_checked(operator):
+    assert list(errors(submit(operator, f"{MODELS}add/?seller=openai&listing=davinci-002"))) == ["checked"]
 
 
 def test_a_model_with_no_price_there_stays_unpriced(operator):

@@ -244,13 +244,13 @@ def test_a_save_warns_of_the_rules_that_it_hides_but_not_of_old_findings(operato
 
 def test_disabling_a_model_warns_of_the_rule_that_names_it(operator, with_rule):
     with_rule()
-    assert "Rule r: Haiku is disabled" in said(act(operator, "/admin/catalog/item/", "disable", "haiku"))
+    assert "Rule r: Haiku is disabled" in said(act(operator, "/admin/catalog/item/", "disable", "haiku", post="yes"))
 
 
 def test_in_review_mode_no_reason_is_asked_for_since_a_draft_keeps_none(operator):
     assert "note" in inputs(operator.get(ADD))
     start_review()
-    assert "note" not in inputs(operator.get(ADD)) | inputs(operator.get("/admin/catalog/item/auto/change/"))
+    assert "note" not in inputs(operator.get(ADD)) | inputs(operator.get("/admin/catalog/virtualmodel/auto/change/"))
 
 
 def test_a_rule_that_changed_after_delete_was_chosen_is_kept(operator, with_rule):

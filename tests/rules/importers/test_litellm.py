@@ -1,44 +1,42 @@
-import json
 from collections import Counter
 
 import pytest
 
 from routingplane.core.errors import Invalid
 from rules.catalog.prices import catalogue
-from rules.engine.decide import decide
+from rules.engine.document import to_plain
 from rules.engine.policy import Policy
-from rules.engine.request import Facts, Request
 from rules.files.importers.litellm import import_litellm
 from rules.files.policy_file import write_policy
-from tests.rules.policies import NOW, SAMPLES
-
-CONFIG = (SAMPLES / "litellm.yaml").read_bytes()
+from tests.rules.importers.litellm_configs import CONFIG, ask, imported, named, run, tries
 
 
-def run(data=CONFIG):
-    return import_litellm(data, "config.yaml")
-
-
-def ask(policy, seed="s", **request):
-    return decide(policy, Request(**request), Facts(seed, NOW))
-
-
-def test_a_group_of_one_keeps_its_name_and_its_price_per_million():
+def test_a_group_keeps_its_name_and_its_price_per_million():
     decision = ask(Policy(run().document), model="claude", input_tokens=1000, max_output_tokens=1000)
     assert (decision.selected.model, decision.selected.provider) == ("claude-sonnet-4-5", "anthropic")
     assert decision.estimate == 18_000_000
 
 
-def test_deployments_of_one_model_share_its_id_and_back_each_other_up():
-    decision = ask(Policy(run().document), model="gpt-4o")
-    assert [each.provider for each in (decision.selected, *decision.fallbacks)] == ["openai", "azure"]
-
-
-def test_a_weighted_group_splits_by_weight_and_keeps_its_fallbacks():
+@pytest.mark.parametrize(
+    ("name", "shares"),
+    [
+        ("quick", {"quick-1": 750, "quick-2": 250}),
+        ("cheap", {"quick-1": 750, "quick-2": 250}),
+        ("gpt-4o", {"gpt-4o-1": 500, "gpt-4o-2": 500}),
+        ("gpt-4", {"gpt-4o-1": 500, "gpt-4o-2": 500}),
+        ("deepseek/deepseek-chat", {"deepseek/deepseek-chat": 1000}),
+    ],
+)
+def test_a_group_or_an_alias_spreads_its_load_as_before(name, shares):
     policy = Policy(run().document)
-    decisions = [ask(policy, str(n), metadata={"model_group": "quick"}) for n in range(2000)]
-    assert Counter(each.selected.model for each in decisions)["gemini-2.5-flash"] == pytest.approx(1500, abs=80)
-    assert decisions[0].fallbacks[-1].item == "claude"
+    served = Counter(ask(policy, str(n), model=name).selected.item for n in range(1000))
+    assert dict(served) == pytest.approx(shares, abs=50)
+
+
+@pytest.mark.parametrize("name", ["quick", "cheap"])
+def test_fallbacks_that_go_in_a_circle_are_each_tried_once_in_order(name):
+    groups = [item.rpartition("-")[0] for item in tries(ask(Policy(run().document), model=name))]
+    assert groups == ["quick", "quick", "claude", "gpt-4o", "gpt-4o"]
 
 
 def test_the_catalogue_fills_prices_that_the_file_lacks_but_not_for_ones_own_server():
@@ -46,14 +44,14 @@ def test_the_catalogue_fills_prices_that_the_file_lacks_but_not_for_ones_own_ser
     config = CONFIG.replace(b"router_settings", own + b"router_settings").replace(b"0.000003", b"0.000002")
     items = import_litellm(config, "config.yaml", catalogue()).document.items
     prices = {item.id: item.price and item.price.input for item in items}
-    assert (prices["claude"], prices["gpt-4o-1"], prices["quick-1"], prices["own"]) == ("2", "2.5", "0.3", None)
+    assert (prices["claude-1"], prices["gpt-4o-1"], prices["quick-1"], prices["own"]) == ("2", "2.5", "0.3", None)
 
 
 def test_no_key_reaches_the_policy_or_the_notes():
     policy, notes = run()
     assert b"sk-" in CONFIG
     assert "sk-" not in write_policy(policy) + "".join(notes)
-    assert "The api_key of gpt-4o-1 was not copied. Put it in the variable OPENAI_API_KEY." in notes
+    assert "The api_key of gpt-4o was not copied. Put it in the variable OPENAI_2_API_KEY." in notes
 
 
 def test_a_vendors_usual_key_is_not_sent_to_another_address():
@@ -63,7 +61,7 @@ def test_a_vendors_usual_key_is_not_sent_to_another_address():
 
 def test_what_is_left_behind_is_listed():
     notes = "\n".join(run().notes)
-    for lost in ("embedder", "groq/*", "api_version", "router_settings.num_retries", "general_settings.master_key"):
+    for lost in ("gpt-4o-2: timeout", "router_settings.cooldown_time", "general_settings.master_key"):
         assert lost in notes
 
 
@@ -86,11 +84,6 @@ def test_an_error_names_its_line(old, new, message):
     assert caught.value.message.startswith(message)
 
 
-def imported(*deployments, group=None, **sections):
-    entries = [{"model_name": group or f"m{n}", "litellm_params": each} for n, each in enumerate(deployments)]
-    return import_litellm(json.dumps({"model_list": entries, **sections}).encode(), "config.json", catalogue())
-
-
 @pytest.mark.parametrize(
     ("given", "provider", "model", "category"),
     [
@@ -102,6 +95,8 @@ def imported(*deployments, group=None, **sections):
         ("dall-e-3", "openai", "dall-e-3", "image"),
         ("openai/whisper-1", "openai", "whisper-1", "audio"),
         ("tts-1", "openai", "tts-1", "audio"),
+        ("voyage/voyage-3", "voyage", "voyage-3", "embedding"),
+        ("bedrock/amazon.titan-embed-text-v2:0", "bedrock", "amazon.titan-embed-text-v2:0", "embedding"),
     ],
 )
 def test_a_models_name_says_what_it_says_to_litellm(given, provider, model, category):
@@ -109,8 +104,10 @@ def test_a_models_name_says_what_it_says_to_litellm(given, provider, model, cate
     assert (item.provider, item.model, item.category) == (provider, model, category)
 
 
-@pytest.mark.parametrize("model", ["cohere/rerank-v3.5", "voyage/voyage-3", "os.environ/MODEL", "auto_router/mine"])
-def test_what_cannot_answer_a_chat_is_left_out(model):
+@pytest.mark.parametrize(
+    "model", ["cohere/rerank-v3.5", "omni-moderation-latest", "os.environ/MODEL", "auto_router/mine"]
+)
+def test_what_cannot_be_routed_is_left_out(model):
     policy, notes = imported({"model": model})
     assert [item.id for item in policy.items] == ["auto"]
     assert notes[0].startswith("m0 is left out")
@@ -135,13 +132,94 @@ def test_a_key_that_was_not_copied_gets_no_other_accounts_variable():
         {"model": "azure/c", "api_key": "os.environ/AZURE_API_KEY"},
     ).document
     variables = [each.api_key_env for each in policy.providers]
-    assert variables == ["AZURE_2_API_KEY", "AZURE_API_KEY", "OPENAI_CUSTOM_API_KEY"]
+    assert variables == ["AZURE_API_KEY_EU", "AZURE_API_KEY", "OPENAI_CUSTOM_API_KEY"]
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "weights"),
-    [({}, {"weight": 9}, [0, 9]), ({"weight": 0, "rpm": 10}, {"weight": 0, "rpm": 30}, [10, 30]), ({}, {}, [1, 1])],
+    ("first", "second", "target"),
+    [
+        ({}, {"weight": 9}, {"model": "g-2", "fallbacks": ["g-1"]}),
+        ({"rpm": 10}, {"rpm": 30}, {"weights": [{"model": "g-1", "weight": 10}, {"model": "g-2", "weight": 30}]}),
+        ({"order": 2}, {"order": 1}, {"model": "g-2", "fallbacks": ["g-1"]}),
+        ({}, {"order": 5}, {"model": "g-2", "fallbacks": ["g-1"]}),
+        ({"id": "east"}, {}, {"models": ["east", "g-2"]}),
+    ],
 )
-def test_a_split_is_weighed_by_the_first_measure_that_any_deployment_has(first, second, weights):
-    rule = imported({"model": "a", **first}, {"model": "b", **second}, group="both").document.rules[0]
-    assert [arm.weight for arm in rule.target.weights] == weights
+def test_a_group_goes_by_order_then_by_the_first_measure_that_any_deployment_has(first, second, target):
+    policy = imported({"model": "a", **first}, {"model": "b", **second}, group="g").document
+    assert to_plain(named(policy, "g").target) == target
+
+
+@pytest.mark.parametrize(
+    ("strategy", "facts"),
+    [
+        ("least-busy", {"running": {"g-1": 4}}),
+        ("usage-based-routing-v2", {"running": {"g-1": 4}}),
+        ("latency-based-routing", {"latency_ms": {"g-1": 900}}),
+        ("cost-based-routing", {}),
+    ],
+)
+def test_each_strategy_picks_as_it_did(strategy, facts):
+    settings = {"routing_strategy": strategy}
+    policy = Policy(
+        imported({"model": "gpt-4o"}, {"model": "gpt-4o-mini"}, group="g", router_settings=settings).document
+    )
+    assert {tuple(tries(ask(policy, str(n), facts, model="g"))) for n in range(8)} == {("g-2", "g-1")}
+
+
+def test_fallbacks_of_each_kind_come_along_and_the_default_serves_the_rest():
+    settings = {"context_window_fallbacks": [{"m0": ["m2"]}], "content_policy_fallbacks": [{"m0": ["m3"]}]}
+    settings |= {"fallbacks": [{"m0": ["m1"]}], "default_fallbacks": ["m3"]}
+    models = ("gpt-4", "gpt-4", "gpt-4.1", "gpt-4o", "text-embedding-3-small")
+    policy = Policy(imported(*({"model": each} for each in models), litellm_settings=settings).document)
+    assert tries(ask(policy, model="m0")) == ["m0-1", "m1-1", "m3", "m2-1"]
+    assert tries(ask(policy, model="m1")) == ["m1-1", "m3"]
+    assert ask(policy, model="m0", input_tokens=500_000).selected.model == "gpt-4.1"
+    assert named(policy.document, "m4").target is None
+
+
+def test_limits_and_retries_come_along():
+    settings = {"num_retries": 3, "default_max_parallel_requests": 7}
+    own = {"model": "a", "rpm": 60, "tpm": 9000, "max_parallel_requests": 2, "num_retries": 50}
+    policy = imported(own, {"model": "b", "rpm": 0}, router_settings=settings).document
+    assert [(item.rpm, item.tpm, item.max_parallel) for item in policy.items[1:]] == [(60, 9000, 2), (None, None, 7)]
+    assert [provider.retries for provider in policy.providers] == [10, 3]
+
+
+def test_a_wildcard_becomes_the_catalogues_names_and_gives_way_to_closer_matches():
+    config = b"""model_list:
+      - {model_name: "*", litellm_params: {model: "*"}}
+      - {model_name: "team/*", litellm_params: {model: "groq/*"}}
+      - {model_name: "claude-*", litellm_params: {model: "anthropic/claude-*", api_key: os.environ/OTHER_API_KEY}}
+      - {model_name: "own/*", litellm_params: {model: "ollama/*"}}
+      - {model_name: gpt-4o, litellm_params: {model: mistral/mistral-large-latest}}
+router_settings: {model_group_alias: {next: openai/gpt-99}}"""
+    policy = Policy(run(config).document)
+    expected = {
+        "gpt-4o": ("mistral-large-latest", "MISTRAL_API_KEY"),
+        "gpt-4o-mini": ("gpt-4o-mini", "OPENAI_API_KEY"),
+        "gemini/gemini-2.5-pro": ("gemini-2.5-pro", "GEMINI_API_KEY"),
+        "claude-haiku-4-5-20251001": ("claude-haiku-4-5-20251001", "OTHER_API_KEY"),
+        "anthropic/claude-haiku-4-5": ("claude-haiku-4-5", "ANTHROPIC_API_KEY"),
+        "team/openai/gpt-oss-120b": ("openai/gpt-oss-120b", "GROQ_API_KEY"),
+        "next": ("gpt-99", "OPENAI_API_KEY"),
+    }
+    keys = {each.id: each.api_key_env for each in policy.document.providers}
+    served = {name: ask(policy, model=name).selected for name in expected}
+    assert {name: (each.model, keys[each.provider]) for name, each in served.items()} == expected
+    assert any(note.startswith("own/* is left out") for note in run(config).notes)
+
+
+def test_included_files_are_read_once_beside_the_file_that_names_them():
+    files = {
+        "etc/more/a.yaml": b"include: [b.yaml, ../config.yaml]\nmodel_list: [{model_name: a, litellm_params: {model: a}}]",
+        "etc/more/b.yaml": b"\nmodel_list: [{model_name: b, litellm_params: {model: b}}]",
+    }
+
+    def load():
+        return import_litellm(b"include: [more/a.yaml]", "etc/config.yaml", read=files.__getitem__)
+
+    assert [item.id for item in load().document.items] == ["auto", "a", "b"]
+    files["etc/more/b.yaml"] = files["etc/more/b.yaml"].replace(b"{model: b}", b"{model: b, rpm: many}")
+    with pytest.raises(Invalid, match=r"etc/more/b.yaml, line 2: `rpm` must be a whole number"):
+        load()
