@@ -8,6 +8,7 @@ from datetime import datetime
 from hashlib import sha256
 
 import msgspec
+from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.utils import timezone
 
@@ -23,25 +24,35 @@ from rules.engine.policy import Policy
 from rules.engine.vocabulary import MAX_COUNT, MAX_ID
 from rules.models import Review, Version
 from rules.review.describe import series
-from rules.review.diff import diff, diff_summary, printable
+from rules.review.diff import diff, diff_summary, environment_diff, printable
 from rules.signals import draft_waiting
 
 SYSTEM = "system"
 MAX_NOTE = 1000
+MAX_NOTES = 100
 
 
 @dataclass
 class Edit:
-    """`version` is the live one once the edit is over. `drafted` means that changes are waiting for review."""
+    """`version` is the live one once the edit is over. `drafted` means that changes are waiting for review.
+
+    `replaces` is set where the edit puts a whole document in the draft's place. `replaced` then names the editors of
+    the draft that was lost.
+    """
 
     note: str = ""
     version: int = 0
     published: bool = False
     drafted: bool = False
+    replaces: bool = False
+    replaced: tuple[str, ...] = ()
 
 
-def digest(document: Document) -> str:
-    return sha256(msgspec.json.encode(document)).hexdigest()
+def digest(document: Document, environment: Mapping[str, str] | None = None) -> str:
+    """`environment` is given for a draft in which variables wait."""
+    return sha256(
+        msgspec.json.encode(document if environment is None else [document, sorted(environment.items())])
+    ).hexdigest()
 
 
 def newest() -> Version:
@@ -73,13 +84,37 @@ def editing(author: str, note: str = "") -> Iterator[Edit]:
             edit.version = publish(document, author, edit.note).number
             edit.published = edit.version != live.number
             return
-        edit.drafted = (after := digest(document)) != live.digest
+        edit.drafted = (after := digest(document, review.environment)) != live.digest
         if after != before:
-            if edit.drafted and not review.editors:
-                draft_waiting.send(Review, author=author, digest=after)
-            review.editors = sorted({*review.editors, author}) if edit.drafted else []
-            review.approved_by = review.approved_digest = ""
-            review.save()
+            _note_edit(review, edit, author, after)
+
+
+def _note_edit(review: Review, edit: Edit, author: str, after: str) -> None:
+    if edit.drafted and not review.editors:
+        draft_waiting.send(Review, author=author, digest=after)
+    if edit.replaces:
+        edit.replaced = tuple(each for each in review.editors if each != SYSTEM)
+    if not edit.drafted or (edit.replaces and review.environment is None):
+        clear(review)
+    if edit.drafted:
+        review.editors = sorted({*review.editors, author})
+        review.editor_ids = sorted({*(review.editor_ids or ()), *account_ids(author)})
+        if edit.note:
+            review.notes = [*(review.notes or ()), [author, edit.note[:MAX_NOTE]]][-MAX_NOTES:]
+    review.approved_by = review.approved_digest = ""
+    review.save()
+
+
+def clear(review: Review) -> None:
+    """Forget all about the draft. The caller saves the row."""
+    review.editors, review.approved_by, review.approved_digest = [], "", ""
+    review.editor_ids = review.notes = review.environment = None
+
+
+def account_ids(author: str) -> set[str]:
+    """The id of the account that has this name now, if one has. An id outlasts a change of name."""
+    accounts = get_user_model()
+    return {str(pk) for pk in accounts.objects.filter(**{accounts.USERNAME_FIELD: author}).values_list("pk", flat=True)}
 
 
 def apply(
@@ -92,20 +127,24 @@ def apply(
             raise Stale(f"The policy is now at version {live}. Look at it again before you change it.", "If-Match")
         if if_draft is not None:
             check_seen(if_draft)
-        elif (others := set(lock_policy().editors) - {author}) and draft_digest() != digest(document):
+        elif (others := set(lock_policy().editors) - {author, SYSTEM}) and _differs_from_draft(document):
             whose = series(sorted(others))
             raise Conflict(
                 f"This would overwrite a draft by {whose}. Publish or discard that first.", code="draft_waiting"
             )
         draft.write(document)
+        edit.replaces = True
     return edit
 
 
-def roll_back(number: int, author: str, *, if_version: int | None = None) -> Edit:
+def _differs_from_draft(document: Document) -> bool:
+    return draft_digest() != digest(document, lock_policy().environment)
+
+
+def roll_back(number: int, author: str, *, if_version: int | None = None, if_draft: str | None = None) -> Edit:
     """Apply an earlier version's document. It becomes a new version, or the draft: history only grows."""
-    return apply(
-        snapshot.document_of(version(number)), author, f"Rolled back to version {number}", if_version=if_version
-    )
+    document = snapshot.document_of(version(number))
+    return apply(document, author, f"Rolled back to version {number}", if_version=if_version, if_draft=if_draft)
 
 
 def check_seen(seen: str) -> None:
@@ -126,13 +165,12 @@ def publish(
     """Make a checked document live, unless it is already. Call with the policy locked."""
     live = Version.objects.defer("document").first()
     if environment is None:
-        # A shell that lacks the server's variables must not wipe them from the policy.
-        environment = {**(live.environment if live else {}), **own_environment()}
+        environment = own_environment() | (live.environment if live else {})
     if live and (live.digest, live.environment) == (digest(document), environment):
         return live
     Policy(document, environment)
     before = snapshot.document_of(live) if live else document
-    changes = diff(before, document) if live else []
+    changes = diff(before, document) + environment_diff(live.environment, environment) if live else []
     health.restore_moved(before, document)
     created = Version.objects.create(
         number=live.number + 1 if live else 1,
@@ -158,11 +196,46 @@ def own_environment() -> dict[str, str]:
 
 
 @transaction.atomic
-def adopt_environment() -> None:
-    """A starting server's variables replace those of the live version."""
-    lock_policy()
-    document = snapshot.document_of(newest())
-    publish(document, SYSTEM, "The server's environment variables changed", environment=own_environment())
+def adopt_environment() -> list[str]:
+    """What a starting server does with its variables. Answers a warning for each that is not in force.
+
+    It never changes or removes a published value, or the node that started last would decide for all. Without review
+    it adds those that the policy lacks. With review, all that differ go into the draft.
+    """
+    review, own, published = lock_policy(), own_environment(), newest().environment
+    if not review.enabled:
+        _set_environment(own | published, SYSTEM, "Added a server's environment variables")
+    elif (waiting := published if review.environment is None else review.environment) | own != waiting:
+        _set_environment(waiting | own, SYSTEM, "A server started with other environment variables")
+    live = newest().environment
+    remedy = "It waits in the draft" if review.enabled else "Adopt it on the admin's Draft and review page"
+    return [
+        f'{name} is "{value}" here, but the live policy has '
+        + (f'"{live[name]}"' if name in live else "none")
+        + f". {remedy}."
+        for name, value in own.items()
+        if live.get(name) != value
+    ]
+
+
+@transaction.atomic
+def use_own_environment(author: str) -> Edit:
+    """Replace the policy's variables with this process's, since a person has asked for that."""
+    return _set_environment(own_environment(), author, "Adopted a server's environment variables")
+
+
+def _set_environment(environment: dict[str, str], author: str, note: str) -> Edit:
+    review, live = lock_policy(), newest()
+    edit = Edit(note, live.number)
+    if review.enabled:
+        review.environment = None if environment == live.environment else environment
+        review.save()
+        edit.drafted = (after := draft_digest()) != live.digest
+        _note_edit(review, edit, author, after)
+    else:
+        edit.version = publish(snapshot.document_of(live), author, note, environment=environment).number
+        edit.published = edit.version != live.number
+    return edit
 
 
 @transaction.atomic
@@ -183,6 +256,6 @@ def begin() -> None:
 def draft_digest() -> str:
     """Empty where rows that were changed outside the product are not a valid policy."""
     try:
-        return digest(draft.read())
+        return digest(draft.read(), Review.objects.values_list("environment", flat=True).first())
     except Invalid:
         return ""

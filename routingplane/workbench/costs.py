@@ -1,6 +1,7 @@
 """What a past request would cost on another model, or at other prices."""
 
 import msgspec
+from msgspec.structs import replace
 
 from routingplane.audit.record import Record
 from rules.engine.fit import Model
@@ -16,9 +17,19 @@ class Costs(msgspec.Struct):
     settled: int = 0
     estimated: int = 0
     unpriced: int = 0
+    # Of the unpriced, those whose model or price changes.
+    unknown_changes: int = 0
+    # The calls that would miss a prompt cache which they hit, and the part of `after` that is due to that.
+    broken_caches: int = 0
+    cache_loss: int = 0
 
-    def add(self, record: Record, before: tuple[Model, int | None], after: tuple[Model, int | None]) -> None:
-        """Each side is a model with its estimate. Settled token counts, where there are any, replace the estimates."""
+    def add(
+        self, record: Record, before: tuple[Model, int | None], after: tuple[Model, int | None], missed: int = 0
+    ) -> None:
+        """Each side is a model with its estimate. Settled token counts, where there are any, replace the estimates.
+
+        `missed` tokens were read from the cache before, and have to be written to it after.
+        """
         settlement = record.settlement
         tokens = settlement.call.tokens if settlement else None
         if record.blocked or record.status == "cancelled" or (settlement and not tokens):
@@ -26,11 +37,18 @@ class Costs(msgspec.Struct):
         old, new = before[0].price, after[0].price
         if not (old and new):
             self.unpriced += 1
+            self.unknown_changes += before[0].id != after[0].id or old is not new
         elif settlement and tokens:
             served = settlement.call.outcome == "ok"
             cost = rounded(old.charge(tokens, served=served))
             self.before += cost
-            self.after += cost if new.rates == old.rates else rounded(new.charge(tokens, served=served))
+            if new.rates != old.rates:
+                cost = rounded(new.charge(tokens, served=served))
+            if missed and after[0].caches:
+                cold = replace(tokens, cache_read=tokens.cache_read - missed, cache_write=tokens.cache_write + missed)
+                loss = rounded(new.charge(cold, served=served)) - cost
+                self.broken_caches, self.cache_loss, cost = self.broken_caches + 1, self.cache_loss + loss, cost + loss
+            self.after += cost
             self.settled += 1
         else:
             self.before += before[1] or 0
@@ -63,12 +81,19 @@ class Costs(msgspec.Struct):
         if not self.known:
             return "unknown" if self.unpriced else "none ran"
         if not self.difference:
-            return "no change"
+            return "unknown" if self.unknown_changes else "no change"
         return f"{'+' if self.difference > 0 else '−'}{dollars(abs(self.difference))}"
 
     @property
     def span(self) -> str:
         return f"{dollars(self.before)} → {dollars(self.after)}" if self.known else ""
+
+    @property
+    def caches(self) -> str:
+        if not self.broken_caches:
+            return ""
+        calls = f"{self.broken_caches:,} call{'s' * (self.broken_caches > 1)}"
+        return f"{calls} would miss a prompt cache, which adds {dollars(self.cache_loss)} to that cost"
 
     @property
     def basis(self) -> str:

@@ -6,10 +6,10 @@ from routingplane.audit.record import Record
 from routingplane.workbench.costs import dollars
 from rules import snapshot
 from rules.engine.conditions import Subject
-from rules.engine.decide import explain
-from rules.engine.decision import Trace, TriedRule
+from rules.engine.decide import explain, virtual_asked
+from rules.engine.decision import Decision, Trace, TriedRule
 from rules.engine.document import Condition
-from rules.engine.fit import REASONS, Fit, Model
+from rules.engine.fit import Fit, Model
 from rules.engine.policy import Policy
 from rules.review.describe import condition_in_words, series, target_in_words
 
@@ -27,6 +27,7 @@ _VERDICTS = {
     "not_configured": ("Not set up", ""),
 }
 _LEVELS = {
+    "virtual_target": "Its own target",
     "tier": "The request's tier",
     "tool_based": "By the agent's tools",
     "fallback_random_selection": "The random list",
@@ -76,6 +77,9 @@ class Path:
     more_offers: int
     dropped: list[tuple[Model, str]]
     more_dropped: int
+    # The virtual model that chose, and what became of the session's prompt cache.
+    virtual: Model | None
+    cache: str
 
 
 def path_of(record: Record, policy: Policy | None = None) -> Path:
@@ -84,7 +88,16 @@ def path_of(record: Record, policy: Policy | None = None) -> Path:
     request, decision = record.request, record.decision
     (again, trace), fit = explain(policy, request, record.facts), Fit(request, record.facts)
     subject = Subject(request, record.facts, policy.known_tier(request))
-    names = {each.id: each.item.name for each in policy.models}
+    names = {each.id: each.item.name for each in policy.items.values()}
+    virtual = policy.virtual.get(virtual_asked(policy, request, record.facts) or "")
+    if virtual:
+        # A key that may ask for a virtual model may have whatever it chooses.
+        fit.allowed = None
+    if virtual and virtual.target:
+        theirs = {each.id for each in policy.reach(virtual.model.id, request.scene)}
+        trace.fits = [each for each in trace.fits if each.item in theirs]
+        trace.dropped = [each for each in trace.dropped if each.item in theirs]
+    own_target = target_in_words(virtual.target.target, names) if virtual and virtual.target else ""
 
     misses = [tried.id for tried in trace.rules if tried.reason in ("condition_failed", "disabled")]
     hidden = set(misses[SHOWN:])
@@ -97,13 +110,30 @@ def path_of(record: Record, policy: Policy | None = None) -> Path:
         _amount(decision.estimate),
         rules,
         len(hidden),
-        len(policy.rulebooks[request.scene or "chat"].rules) - len(trace.rules) if trace.rules else 0,
-        [Step(_LEVELS[each.strategy], *_VERDICTS[each.reason]) for each in trace.levels if each.strategy in _LEVELS],
+        len(virtual.rulebook(request.scene).rules) - len(trace.rules) if virtual else 0,
+        [
+            Step(_LEVELS[each.strategy], *_VERDICTS[each.reason], own_target)
+            for each in trace.levels
+            if each.strategy in _LEVELS
+        ],
         offers := _offers(record, trace, policy, fit),
         len(trace.fits) - len(offers),
         [(model := policy.items[each.item], _why_dropped(model, each.reason, fit)) for each in trace.dropped[:SHOWN]],
         max(0, len(trace.dropped) - SHOWN),
+        virtual.model if virtual else None,
+        _cache(trace, decision, names),
     )
+
+
+def _cache(trace: Trace, decision: Decision, names: dict[str, str]) -> str:
+    if not (session := trace.session):
+        return ""
+    warm = (
+        f"The session was warm on {names.get(session.item, session.item)}, with {session.cached_tokens:,} tokens cached"
+    )
+    if session.stayed:
+        return f"{warm}. Staying saved about {dollars(decision.stay_saved)}." if decision.stay_saved else f"{warm}."
+    return f"{warm}. Leaving lost about {dollars(decision.switch_lost)}." if decision.switch_lost else f"{warm}."
 
 
 def _amount(nanos: int | None) -> str:
@@ -122,7 +152,7 @@ def _rule(tried: TriedRule, policy: Policy, subject: Subject, names: dict[str, s
 def _found(name: str, condition: Condition | None, subject: Subject) -> str:
     facts = subject.facts
     match name:
-        case "users" | "projects" | "agents" | "tasks" | "tiers":
+        case "users" | "projects" | "keys" | "agents" | "tasks" | "tiers":
             value = getattr(subject, name[:-1])
             return f"it is {value}" if value else "none was given"
         case "toolset_inventory_keys":
@@ -161,9 +191,9 @@ def _why_dropped(model: Model, reason: str, fit: Fit) -> str:
         case "missing_tag":
             return f"is not tagged {series(tag for tag in fit.tags if tag not in model.tags)}"
         case "context_too_small":
-            return f"holds {model.window:,} tokens, and the request needs {fit.input + fit.output:,}"
+            return f"holds {model.window:,} tokens, and the request needs {fit.size:,}"
         case "output_too_long":
             return f"writes at most {model.max_output:,} tokens, and the request asks for {fit.output:,}"
         case "tier_too_low":
             return f"is {model.tier}, below the tier needed"
-    return REASONS[reason]
+    return str(fit.reason(model, reason))

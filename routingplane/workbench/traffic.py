@@ -46,13 +46,14 @@ class Span(NamedTuple):
         return Result.objects.filter(id__gte=self.first, id__lt=self.end, **filters)
 
     def batches(self, **filters: Any) -> Iterator[list[Record]]:
-        """Newest first."""
-        # Each page is a narrower span: given two upper bounds, SQLite may seek by the looser one.
+        """Oldest first."""
+        # Each page is a narrower span: given two lower bounds, SQLite may seek by the looser one.
         rest = self
-        while rows := list(rest.results(**filters).order_by("-id").values_list("record", flat=True)[:PAGE]):
+        while rows := list(rest.results(**filters).order_by("id").values_list("record", flat=True)[:PAGE]):
             for start in range(0, len(rows), BATCH):
                 yield (batch := [_decode(text) for text in rows[start : start + BATCH]])
-            rest = Span(self.first, batch[-1].id)
+            # Ids have one length, so this sorts after the last one read and before the next.
+            rest = Span(batch[-1].id + "0", self.end)
 
 
 def recent(days: int, limit: int, now: datetime | None = None) -> Span:

@@ -45,15 +45,15 @@ class Reads(msgspec.Struct, frozen=True):
     reads_load: bool
 
 
-def reads_of(targets: Iterable[CompiledTarget]) -> Reads:
+def reads_of(targets: Iterable[CompiledTarget], *, conditions: bool = True) -> Reads:
     targets = list(targets)
-    given = [each.rule.condition for each in targets if isinstance(each, CompiledRule)]
-    conditions = [part for condition in given if condition for part in condition.walk()]
+    given = [each.rule.condition for each in targets if conditions and isinstance(each, CompiledRule)]
+    parts = [part for condition in given if condition for part in condition.walk()]
     kinds = {each.kind for each in targets}
     return Reads(
-        patterns=frozenset(each.prompt_regex for each in conditions if each.prompt_regex),
+        patterns=frozenset(each.prompt_regex for each in parts if each.prompt_regex),
         routers=frozenset(e.target.learned.router for e in targets if e.target.learned and e.kind == "learned"),
-        reads_budget=any(each.budget_used_above is not None for each in conditions),
+        reads_budget=any(each.budget_used_above is not None for each in parts),
         judges=any(each.kind == "tier" and each.target.tier == "auto" for each in targets),
         reads_latency="fastest" in kinds,
         reads_load="least_busy" in kinds,

@@ -26,17 +26,23 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 def read_policy(data: bytes, filename: str) -> Document:
     """Parsed, but not resolved: resolve or apply it inside `errors_located`."""
-    tree = read_tree(data, filename)
-    if not isinstance(tree, dict):
-        raise Invalid(f"{filename} is not a policy, which is a mapping that starts with `format: 1`.")
-    # Sections named x-… are the author's own: a home for YAML anchors.
-    tree = {key: value for key, value in tree.items() if not key.startswith("x-")}
+    tree = plain_policy(data, filename)
     with errors_located(data, filename):
-        document = parse(_cast(tree, Document))
+        document = parse(tree)
         # In JSON, null is how a program leaves a field out.
         for index, rule in enumerate(() if filename.lower().endswith(".json") else tree.get("rules") or ()):
             _refuse_blanks(rule.get("condition"), f"rules[{index}].condition")
     return document
+
+
+def plain_policy(data: bytes, filename: str) -> dict[str, Any]:
+    """The file as plain data, with numbers and switches wherever a document has them."""
+    tree = read_tree(data, filename)
+    if not isinstance(tree, dict):
+        raise Invalid(f"{filename} is not a policy, which is a mapping that starts with `format: 1`.")
+    with errors_located(data, filename):
+        # Sections named x-… are the author's own: a home for YAML anchors.
+        return _cast({key: value for key, value in tree.items() if not key.startswith("x-")}, Document)
 
 
 def _refuse_blanks(condition: dict[str, Any] | None, place: str) -> None:
@@ -70,8 +76,8 @@ def errors_located(data: bytes, filename: str) -> Iterator[None]:
 
 def write_policy(document: Document, format: str = "yaml") -> str:
     plain = to_plain(document)
-    for rule in plain.get("rules", ()):
-        _drop_points(rule)
+    for part in (*plain.get("rules", ()), *plain.get("items", ())):
+        _drop_points(part)
     if format == "json":
         return json.dumps(plain, indent=2, ensure_ascii=False) + "\n"
     for item in plain.get("items", ()):

@@ -51,13 +51,21 @@ def where(filename: str, line: int | None) -> str:
 
 def line_of(data: bytes, place: str) -> int | None:
     """The line of a place such as `rules[3].target`, or of the nearest part around it that the file spells out."""
-    found = None
+    return lines_of(data, [place])[place]
+
+
+def lines_of(data: bytes, places: list[str]) -> dict[str, int | None]:
+    """`line_of` for several places, in one pass over the file."""
+    found: dict[str, int | None] = dict.fromkeys(places)
+    wanted = set(places)
     try:
-        for path, line in _places(data.decode("utf-8-sig")):
-            if path == place:
-                return line
-            if place.startswith((f"{path}.", f"{path}[")):
-                found = line
+        for path, line in _places(data.decode("utf-8-sig")) if wanted else ():
+            for place in wanted:
+                if place == path or place.startswith((f"{path}.", f"{path}[")):
+                    found[place] = line
+            wanted.discard(path)
+            if not wanted:
+                break
     except (_Fault, UnicodeDecodeError):
         pass
     return found

@@ -11,7 +11,12 @@ SHOWN = 5
 
 
 def rule_in_words(rule: Rule, names: Names) -> str:
-    return f"{condition_in_words(rule.condition)} → {target_in_words(rule.target, names)}"
+    served = f"for {serves_in_words(rule, names)}: " if rule.serves else ""
+    return f"{served}{condition_in_words(rule.condition)} → {target_in_words(rule.target, names)}"
+
+
+def serves_in_words(rule: Rule, names: Names) -> str:
+    return series(names.get(each, each) for each in rule.served)
 
 
 def condition_in_words(condition: Condition | None) -> str:
@@ -26,7 +31,7 @@ def target_in_words(target: Target, names: Names) -> str:
 
     notes = [
         target.fallbacks and f"else {series(map(name, target.fallbacks), 'or')}",
-        target.sticky and f"same for each {target.sticky}",
+        target.sticky and ("warm sessions may move" if target.sticky == "none" else f"same for each {target.sticky}"),
         target.effort and f"{target.effort} effort",
         target.summary and f"{target.summary} summary",
         target.allow_reasoning and "reasoning allowed",
@@ -63,6 +68,8 @@ def _choice(target: Target, name: Callable[[str], str]) -> str:
         case "learned":
             share = _percent(chosen.strong_share * 100)
             return f"{name(chosen.strong)} for the hardest {share} by router {chosen.router}, else {name(chosen.weak)}"
+        case "least_busy":
+            return f"the least busy of {series(map(name, chosen))}"
         case kind:
             return f"the {kind} model" if chosen is True else f"the {kind} of {series(map(name, chosen))}"
 
@@ -100,6 +107,7 @@ _WORDS: dict[str, Callable[[Any], str]] = {
     "toolset_inventory_keys": lambda keys: f"uses {series(keys, 'or')}",
     "users": _is("user"),
     "projects": _is("project"),
+    "keys": _is("key"),
     "agents": _is("agent"),
     "tasks": _is("task"),
     "tiers": _is("tier"),

@@ -1,13 +1,13 @@
 """What differs between two policy documents, as data for a page and as text for a terminal."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
 
-from rules.engine.document import Document, Rule, to_plain
-from rules.review.describe import SHOWN, Names, rule_in_words
+from rules.engine.document import Document, Item, Rule, to_plain
+from rules.review.describe import SHOWN, Names, rule_in_words, target_in_words
 
 Kind = Literal["added", "removed", "changed"]
 UNSET = "not set"
@@ -27,7 +27,7 @@ class FieldChange(msgspec.Struct, frozen=True):
 
 
 class Change(msgspec.Struct, frozen=True):
-    """One entry of a section. `before` and `after` give a rule in words, where those words are news."""
+    """One entry of a section. `before` and `after` give a rule or a target in words, where those words are news."""
 
     kind: Kind
     section: str
@@ -44,18 +44,29 @@ def diff(old: Document, new: Document) -> list[Change]:
     changes = []
     for (section, key, noun), before, after in _pairs(old, new):
         kind: Kind = "added" if before is None else "removed" if after is None else "changed"
-        name = getattr(before if after is None else after, "name", "")
+        part = before if after is None else after
+        name = getattr(part, "name", "")
+        noun = "virtual model" if isinstance(part, Item) and part.target else noun
         title = f'{noun} "{name}" ({key})' if name and name != key else f"{noun} {key}".strip()
         fields = _fields(before, after)
         words = ["", ""]
-        if section == "rules":
+        if section in ("rules", "items"):
             words = [_words(before, old_names), _words(after, new_names)]
             if kind != "changed" and not _abridged("".join(words)):
-                fields = [each for each in fields if not each.field.startswith(("condition", "target"))]
+                fields = [each for each in fields if not each.field.startswith(("condition", "target", "serves"))]
             elif words[0] == words[1]:
                 words = ["", ""]
         changes.append(Change(kind, section, key, title, fields, *words))
     return changes
+
+
+def environment_diff(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
+    fields = [
+        FieldChange(name, old.get(name, UNSET), new.get(name, UNSET))
+        for name in sorted({*old, *new})
+        if old.get(name) != new.get(name)
+    ]
+    return [Change("changed", "environment", "", "environment variables", fields)] if fields else []
 
 
 def diff_text(changes: list[Change]) -> str:
@@ -98,8 +109,10 @@ def _pairs(old: Document, new: Document) -> Iterator[tuple[tuple[str, str, str],
             yield (section, "", section), getattr(old, section), getattr(new, section)
 
 
-def _words(rule: Rule | None, names: Names) -> str:
-    return rule_in_words(rule, names) if rule else ""
+def _words(part: Rule | Item | None, names: Names) -> str:
+    if isinstance(part, Rule):
+        return rule_in_words(part, names)
+    return target_in_words(part.target, names) if part and part.target else ""
 
 
 def _abridged(words: str) -> bool:

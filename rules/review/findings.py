@@ -18,8 +18,7 @@ _KEPT_SECONDS = 60
 
 def findings_of(document: Document) -> list[Finding]:
     """For a checked document, as it would be if it were published now."""
-    environment = publish.newest().environment | publish.own_environment()
-    policy = Policy(document, environment)
+    policy = Policy(document, workflow.next_environment())
     return lint(policy) + [each for name in settings.POLICY_LINTERS for each in import_string(name)(policy)]
 
 

@@ -1,25 +1,31 @@
 """What is valid in a policy but probably not meant, as far as the policy alone can tell."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
-from rules.engine.document import Condition
+from rules.engine.document import Condition, Rule
 from rules.engine.fit import Model
 from rules.engine.policy import Policy
 from rules.engine.rule_index import CompiledRule
-from rules.engine.vocabulary import category_of
+from rules.engine.vocabulary import AUTO, RANK, ROUTED_SCENES, category_of
 from rules.review.describe import series
 from rules.review.overlap import hidden_rules
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """`rule` is the id of the rule concerned, if there is one. `message` reads on its own beside that rule."""
+    """`rule` is the id of the rule concerned, if there is one. `message` reads on its own beside that rule.
+
+    `item` is the id of the model concerned, which the message names itself.
+    """
 
     code: str
     message: str
     rule: str | None = None
+    item: str | None = None
 
     def __str__(self) -> str:
         return f"Rule {self.rule}: {self.message}" if self.rule else self.message
@@ -30,38 +36,65 @@ def lint(policy: Policy, now: datetime | None = None) -> list[Finding]:
     now = now or datetime.now(UTC)
     enabled = {name: each for name, each in policy.rules.items() if each.rule.enabled}
     never = {name: why for name, each in enabled.items() if (why := _never_matches(each.rule.condition, now))}
-    # Targets that choose among all models share one list, which is looked through once.
-    from_all = {reasoning: _serves(policy.models, reasoning) for reasoning in (True, False)}
-
-    def serves(rule: CompiledRule) -> bool:
-        if rule.rule.shadow or rule.kind == "learned":
-            return False
-        reasoning = rule.target.allow_reasoning
-        return from_all[reasoning] if rule.models is policy.models else _serves(rule.models, reasoning)
-
-    live = [each.rule for name, each in enabled.items() if name not in never]
-    hiders = {rule.id: by for rule, by in hidden_rules(live, lambda rule: serves(enabled[rule.id]), now)}
+    hidden = _hidden(policy, enabled.keys() - never.keys(), now)
     findings = []
     for name, rule in enabled.items():
         if name in never:
             findings.append(Finding("never_matches", f"It can never match: {never[name]}.", name))
-        if name in hiders:
-            earlier = series(f'"{each.name}"' for each in hiders[name])
-            message = f"Hidden by {earlier}: it is reached only when that target has no model that fits."
-            findings.append(Finding("hidden", message, name))
-        findings += _target_findings(rule, [] if rule.models is policy.models else rule.models)
-    return [*findings, *_setting_findings(policy), *(Finding("environment", text) for text in policy.warnings)]
+        findings += hidden.get(name, ())
+        findings += _rule_findings(policy, rule)
+    return [
+        *findings,
+        *_virtual_findings(policy),
+        *_setting_findings(policy),
+        *(Finding("environment", text) for text in policy.warnings),
+    ]
 
 
-def _serves(models: list[Model], reasoning: bool) -> bool:
+def _hidden(policy: Policy, live: set[str], now: datetime) -> dict[str, list[Finding]]:
+    # Targets that choose among all models share one list, which is looked through once.
+    from_all = {reasoning: _serves(policy, policy.models, reasoning) for reasoning in (True, False)}
+
+    def serves(auto: bool, rule: Rule) -> bool:
+        compiled, reasoning = policy.rules[rule.id], not auto or rule.target.allow_reasoning
+        if rule.shadow or compiled.kind == "learned":
+            return False
+        if compiled.open_ended:
+            return from_all[reasoning]
+        return _serves(policy, compiled.models if auto else compiled.named, reasoning)
+
+    found = defaultdict(list)
+    for name, virtual in policy.virtual.items():
+        rules = [each.rule for each in virtual.rules if each.rule.id in live]
+        for rule, hiders in hidden_rules(rules, partial(serves, name == AUTO), now):
+            first_to_last = sorted(hiders.values(), key=lambda each: (-each.priority, each.id))
+            earlier = series(f'"{each.name}"' for each in {each.id: each for each in first_to_last}.values())
+            partly = not rule.scene and len(hiders) < len(ROUTED_SCENES)
+            if partly and len(hiders) == 1 and first_to_last[0].condition == rule.condition:
+                # One scene has its own target, and this rule serves the others.
+                continue
+            where = f" in the {series(hiders)} scene{'s' * (len(hiders) > 1)}" if partly else ""
+            where += f" for {virtual.model.item.name}" if len(rule.served) > 1 else ""
+            message = f"Hidden by {earlier}{where}: it is reached only when that target has no model that fits."
+            found[rule.id].append(Finding("partly_hidden" if partly else "hidden", message, rule.id))
+    return found
+
+
+def _serves(policy: Policy, models: list[Model], reasoning: bool) -> bool:
     """Whether an ordinary request from anyone would find a fit among them."""
-    return any(m.enabled and m.category == "llm" and not m.only_for and (reasoning or not m.reasons) for m in models)
+    return any(
+        _serves(policy, policy.reach(each.id, rules=False), True)
+        if each.virtual
+        else each.category == "llm" and (reasoning or not each.reasons)
+        for each in models
+        if each.enabled and not each.only_for
+    )
 
 
 def _never_matches(condition: Condition | None, now: datetime) -> str | None:
     if condition is None:
         return None
-    for name in ("users", "projects", "agents", "tasks", "tiers", "any_of"):
+    for name in ("users", "projects", "keys", "agents", "tasks", "tiers", "any_of"):
         if getattr(condition, name) == []:
             return f"its list of {'alternatives' if name == 'any_of' else name} is empty"
     if [] in (condition.metadata or {}).values():
@@ -81,12 +114,34 @@ def _never_matches(condition: Condition | None, now: datetime) -> str | None:
     return None
 
 
-def _target_findings(rule: CompiledRule, named: list[Model]) -> Iterator[Finding]:
-    if rule.kind == "weights" and not named:
-        yield Finding("no_weight", "Every weight is zero, so it never picks a model.", rule.rule.id)
-    for code, fault in _faults([*named, *rule.fallbacks], "llm", rule.target.allow_reasoning):
+def _rule_findings(policy: Policy, rule: CompiledRule) -> Iterator[Finding]:
+    name, auto = rule.rule.id, AUTO in rule.rule.served
+    if rule.kind == "weights" and not rule.models:
+        yield Finding("no_weight", "Every weight is zero, so it never picks a model.", name)
+    if not any(policy.items[each].enabled for each in rule.rule.served):
+        yield Finding("serves_nothing", "Every virtual model that it serves is disabled.", name)
+    for code, fault in _faults(rule.named, "llm" if auto else None, not auto or rule.target.allow_reasoning):
         hint = " or the rule allows it" if code == "reasoning" else ""
-        yield Finding(code, f"{fault}{hint}.", rule.rule.id)
+        yield Finding(code, f"{fault}{hint}.", name)
+
+
+def _virtual_findings(policy: Policy) -> Iterator[Finding]:
+    for name, virtual in policy.virtual.items():
+        if not (target := virtual.target) or not virtual.model.enabled:
+            continue
+        faults = list(_faults(target.named, None, True))
+        real = [] if target.open_ended else [each for each in policy.reach(name, rules=False) if each.enabled]
+        if not real and not target.open_ended:
+            faults.append(("empty_pool", "every model of its target is disabled"))
+        if len(categories := sorted({each.category for each in real})) > 1:
+            faults.append(("mixed_categories", f"it mixes the categories {series(categories)}"))
+        if len(embedders := sorted({each.name for each in real if each.category == "embedding"})) > 1:
+            faults.append(("mixed_embeddings", f"vectors of {series(embedders)} cannot be compared with each other"))
+        if (shared := policy.by_name.get(name)) and not target.open_ended and not set(shared) & set(real):
+            hidden = series(each.item.name for each in shared)
+            faults.append(("hides_model_id", f"its id is also the model id of {hidden}, which it never chooses"))
+        for code, fault in faults:
+            yield Finding(code, f"{virtual.model.item.name}: {fault}.", item=name)
 
 
 def _setting_findings(policy: Policy) -> Iterator[Finding]:
@@ -105,15 +160,23 @@ def _setting_findings(policy: Policy) -> Iterator[Finding]:
     for place, models, category, reasoning in places:
         for code, fault in _faults(models, category, reasoning):
             yield Finding(code, f"{place}: {fault}.")
+    for tier, name in policy.tiers.items():
+        if (model := policy.items[name]).rank < RANK[tier]:
+            message = (
+                f"{model.item.name} is itself of the {model.tier} tier, so a request that needs {tier} cannot have it"
+            )
+            yield Finding("tier_too_low", f"The {tier} tier: {message}.", item=name)
 
 
-def _faults(models: Iterable[Model], category: str, reasoning: bool) -> Iterator[tuple[str, str]]:
+def _faults(models: Iterable[Model], category: str | None, reasoning: bool) -> Iterator[tuple[str, str]]:
     for model in dict.fromkeys(models):
         name = model.item.name
         if not model.enabled:
             yield "disabled", f"{name} is disabled"
             continue
-        if model.category != category:
+        if model.virtual:
+            continue
+        if category and model.category != category:
             yield "wrong_category", f"{name} is of the category {model.category}, where {category} is needed"
             continue
         if not model.price:

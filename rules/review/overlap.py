@@ -21,17 +21,22 @@ Demands = dict[str, frozenset[str] | float]
 _WORTH_KEEPING = 16
 
 
-def hidden_rules(rules: list[Rule], serves: Callable[[Rule], bool], now: datetime) -> Iterator[tuple[Rule, list[Rule]]]:
-    """Each hidden rule, with the rules that hide it. `rules` are in the order tried; only one that `serves` hides."""
+def hidden_rules(
+    rules: list[Rule], serves: Callable[[Rule], bool], now: datetime
+) -> Iterator[tuple[Rule, dict[str, Rule]]]:
+    """Each rule that is hidden in some scene, with the rule that hides it in each such scene.
+
+    `rules` are those of one virtual model, in the order tried. Only one that `serves` hides another.
+    """
     demands = [_demands(rule.condition, now) for rule in rules]
     hiding = [n for n, rule in enumerate(rules) if serves(rule) and not _has_own_share(rule.condition)]
     index = _Index({position: demands[position] for position in hiding})
     in_scene = {scene: _bits(n for n in hiding if rules[n].scene in (scene, None)) for scene in ROUTED_SCENES}
     for position, rule in enumerate(rules):
         earlier = index.met_by(demands[position], among=(1 << position) - 1)
-        by_scene = [earlier & in_scene[scene] for scene in ([rule.scene] if rule.scene else ROUTED_SCENES)]
-        if all(by_scene):
-            yield rule, [rules[first] for first in sorted({(bits & -bits).bit_length() - 1 for bits in by_scene})]
+        by_scene = {scene: earlier & in_scene[scene] for scene in ([rule.scene] if rule.scene else ROUTED_SCENES)}
+        if hiders := {scene: rules[(bits & -bits).bit_length() - 1] for scene, bits in by_scene.items() if bits}:
+            yield rule, {str(scene): hider for scene, hider in hiders.items()}
 
 
 def _has_own_share(condition: Condition | None) -> bool:
@@ -43,7 +48,7 @@ def _demands(condition: Condition | None, now: datetime) -> Demands:
     if condition is None:
         return {}
     demands: Demands = {f"metadata.{key}": frozenset(values) for key, values in (condition.metadata or {}).items()}
-    for name in ("toolset_inventory_keys", "users", "projects", "agents", "tasks", "tiers"):
+    for name in ("toolset_inventory_keys", "users", "projects", "keys", "agents", "tasks", "tiers"):
         if (values := getattr(condition, name)) is not None:
             demands[name] = frozenset(values)
     for name in ("in_auto_model_trial", "prompt_regex", "any_of", "not_"):

@@ -16,9 +16,22 @@ def state() -> Review:
     return Review.objects.first() or Review()
 
 
+def next_environment() -> dict[str, str]:
+    """The variables that the next version would have."""
+    review, published = state(), publish.newest().environment
+    if not review.enabled:
+        return publish.own_environment() | published
+    return published if review.environment is None else review.environment
+
+
 def is_approved(review: Review, digest: str) -> bool:
     """Going by the digest, an edit by plain SQL cancels an approval too."""
     return bool(digest) and review.approved_digest == digest
+
+
+def has_edited(review: Review, person: str, also_acts_as: Collection[str] = ()) -> bool:
+    by_name = not {person, *also_acts_as}.isdisjoint(review.editors)
+    return by_name or not publish.account_ids(person).isdisjoint(review.editor_ids or ())
 
 
 @transaction.atomic
@@ -32,19 +45,21 @@ def configure(*, enabled: bool, second_person: bool, by_administrator: bool = Fa
     if review.enabled and not enabled:
         if publish.draft_digest() != publish.newest().digest:
             raise Conflict("Publish or discard the draft before you switch review off.")
-        _clear(review)
+        publish.clear(review)
     review.enabled, review.second_person = enabled, second_person
     review.save()
 
 
 @transaction.atomic
-def approve(approver: str, seen: str, *, also_acts_as: Collection[str] = ()) -> None:
+def approve(approver: str, seen: str, note: str = "", *, also_acts_as: Collection[str] = ()) -> None:
     """`also_acts_as` are the other authors that this person stands behind, such as API keys that they made."""
     review = _waiting(seen)
     draft.read()
-    if not {approver, *also_acts_as}.isdisjoint(review.editors):
+    if has_edited(review, approver, also_acts_as):
         raise Forbidden("You edited this draft, so someone else must approve it.")
     review.approved_by, review.approved_digest = approver, seen
+    if note:
+        review.notes = [*(review.notes or ()), [approver, f"Approved: {note}"]]
     review.save()
 
 
@@ -53,15 +68,16 @@ def publish_draft(publisher: str, seen: str, note: str = "") -> Version:
     review = _waiting(seen)
     # Plain SQL takes no lock, so what goes live is checked itself, not only the tables a moment earlier.
     document = draft.read()
-    approved = is_approved(review, publish.digest(document))
+    approved = is_approved(review, publish.digest(document, review.environment))
     if review.second_person and not approved:
         raise Forbidden("A second person must approve this draft first.")
     version = publish.publish(
         document,
         ", ".join(review.editors) or publish.SYSTEM,
-        note,
+        "\n".join(filter(None, [note, *(f"{who}: {text}" for who, text in review.notes or ())])),
         approved_by=review.approved_by if approved else "",
         published_by=publisher,
+        environment=publish.newest().environment if review.environment is None else review.environment,
     )
     _clear(review)
     return version
@@ -83,5 +99,5 @@ def _waiting(seen: str) -> Review:
 
 
 def _clear(review: Review) -> None:
-    review.editors, review.approved_by, review.approved_digest = [], "", ""
+    publish.clear(review)
     review.save()

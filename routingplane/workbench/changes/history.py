@@ -1,9 +1,11 @@
 """Every published version, what it changed, and the way back to it."""
 
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from routingplane.core.errors import NotFound
@@ -14,7 +16,7 @@ from rules import draft, publish, snapshot
 from rules.engine.document import Document
 from rules.models import Version
 from rules.review import workflow
-from rules.review.diff import UNSET, Change, FieldChange, diff
+from rules.review.diff import diff, environment_diff
 
 PAGE_SIZE = 50
 
@@ -23,7 +25,7 @@ PAGE_SIZE = 50
 @require_safe
 def history(request: HttpRequest) -> HttpResponseBase:
     versions = Paginator(Version.objects.defer("document"), PAGE_SIZE).get_page(request.GET.get("page"))
-    context = {"versions": versions, "live": publish.newest(), "review": workflow.state()}
+    context = {"versions": versions, "live": publish.newest(), "review": workflow.state(), "log": showing.review_log()}
     return render_page(request, "workbench/changes/history.html", "Policy history", **context)
 
 
@@ -36,10 +38,13 @@ def version(request: HttpRequest, number: int) -> HttpResponseBase:
     rollback = "rollback" in request.GET and shown != live
     context = {}
     if rollback:
+        context = showing.loss_context(document)
         if changes := diff(snapshot.document_of(live), document):
-            context = showing.preview_context(request, document, f"Rolling back to version {number}")
+            context |= showing.preview_context(request, document, f"Rolling back to version {number}")
     elif earlier := Version.objects.filter(number__lt=number).first():
-        changes = diff(snapshot.document_of(earlier), document) + _environment_changes(earlier, shown)
+        changes = diff(snapshot.document_of(earlier), document) + environment_diff(
+            earlier.environment, shown.environment
+        )
     else:
         changes = diff(draft.checked(Document(format=1)), document)
     context |= {"version": shown, "live": live, "rollback": rollback, **showing.diff_context(changes)}
@@ -56,11 +61,12 @@ def export(request: HttpRequest, number: int) -> HttpResponseBase:
 @require_POST
 def roll_back(request: HttpRequest, number: int) -> HttpResponseBase:
     seen = request.POST.get("live", "")
-    with showing.refusals_shown(request):
+    if "seen" not in request.POST and showing.loss_context(snapshot.document_of(_version(number))):
+        return redirect(reverse("workbench:version", args=[number]) + "?rollback")
+    with showing.refusals_shown(request), transaction.atomic():
         if_version = int(seen) if seen.isdecimal() and len(seen) < 11 else 0
-        return showing.after_edit(
-            request, publish.roll_back(number, request.user.get_username(), if_version=if_version)
-        )
+        author, if_draft = request.user.get_username(), request.POST.get("seen")
+        return showing.after_edit(request, publish.roll_back(number, author, if_version=if_version, if_draft=if_draft))
     return redirect("workbench:history")
 
 
@@ -69,13 +75,3 @@ def _version(number: int) -> Version:
         return publish.version(number)
     except NotFound as error:
         raise Http404(error.message) from None
-
-
-def _environment_changes(earlier: Version, later: Version) -> list[Change]:
-    old, new = earlier.environment, later.environment
-    fields = [
-        FieldChange(name, old.get(name, UNSET), new.get(name, UNSET))
-        for name in sorted(old | new)
-        if old.get(name) != new.get(name)
-    ]
-    return [Change("changed", "environment", "", "environment variables", fields)] if fields else []

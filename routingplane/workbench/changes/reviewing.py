@@ -1,24 +1,25 @@
 """The draft's page: the review switch, and the diff, lint and impact of what is waiting."""
 
+from hashlib import sha256
 from typing import Any
 
+import msgspec
 from django import forms
 from django.contrib import messages
-from django.contrib.admin.models import CHANGE, LogEntry
 from django.db import transaction
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from routingplane.access.models import ApiKey
-from routingplane.core.errors import Invalid
+from routingplane.access.key_management import authors_held_by
+from routingplane.core.errors import Invalid, Stale
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
 from rules import draft, publish, snapshot
 from rules.review import workflow
-from rules.review.diff import diff
+from rules.review.diff import diff, environment_diff
 
 MODES = {
     "off": "Off: a save is live at once",
@@ -43,25 +44,29 @@ class StepForm(forms.Form):
 def draft_page(request: HttpRequest) -> HttpResponseBase:
     state, live = workflow.state(), publish.newest()
     mode = "approval" if state.second_person else "draft" if state.enabled else "off"
-    switches = LogEntry.objects.filter(content_type__app_label="rules", content_type__model="review")
+    person, variables = request.user.get_username(), workflow.next_environment()
     context: dict[str, Any] = {
         "review": state,
         "live": live,
         "mode": MODES[mode],
         "form": ModeForm(initial={"mode": mode}),
-        "log": switches.select_related("user")[:5],
+        "log": showing.reviewshowing.log(),
+        "variables_digest": _variables_digest(),
+        "own_variables": environment_diff(variables if state.enabled else live.environment, publish.own_environment()),
     }
     try:
         document = draft.read() if state.enabled else None
     except Invalid as error:
         document, context["fault"] = None, error.message
-    if document and (digest := publish.digest(document)) != live.digest:
+    if document and (digest := publish.digest(document, state.environment)) != live.digest:
         context |= {
             "digest": digest,
             "approved": workflow.is_approved(state, digest),
-            "is_editor": not {request.user.get_username(), *_keys_made_by(request)}.isdisjoint(state.editors),
+            "is_editor": workflow.has_edited(state, person, authors_held_by(person)),
             "max_note": publish.MAX_NOTE,
-            **showing.diff_context(diff(snapshot.document_of(live), document)),
+            **showing.diff_context(
+                diff(snapshot.document_of(live), document) + environment_diff(live.environment, variables)
+            ),
             **showing.preview_context(request, document, "The draft"),
         }
     return render_page(request, "workbench/changes/draft.html", "Draft and review", **context)
@@ -74,7 +79,7 @@ def set_mode(request: HttpRequest) -> HttpResponseBase:
         mode = _valid(ModeForm(request.POST))["mode"]
         is_administrator = getattr(request.user, "is_superuser", False)
         workflow.configure(enabled=mode != "off", second_person=mode == "approval", by_administrator=is_administrator)
-        _log(request, f"set review to “{MODES[mode]}”")
+        showing.log(request, f"set review to “{MODES[mode]}”")
         messages.success(request, "Review is off." if mode == "off" else f"Review is on. {MODES[mode]}.")
     return redirect("workbench:draft")
 
@@ -83,8 +88,8 @@ def set_mode(request: HttpRequest) -> HttpResponseBase:
 @require_POST
 def approve(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request):
-        seen = _valid(StepForm(request.POST))["seen"]
-        workflow.approve(request.user.get_username(), seen, also_acts_as=_keys_made_by(request))
+        person = request.user.get_username()
+        workflow.approve(person, **_valid(StepForm(request.POST)), also_acts_as=authors_held_by(person))
         messages.success(request, "Approved. An operator can now publish the draft.")
     return redirect("workbench:draft")
 
@@ -105,24 +110,27 @@ def discard(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request), transaction.atomic():
         editors = ", ".join(publish.lock_policy().editors)
         workflow.discard(_valid(StepForm(request.POST))["seen"])
-        _log(request, f"discarded a draft by {editors}" if editors else "discarded a draft")
+        showing.log(request, f"discarded a draft by {editors}" if editors else "discarded a draft")
         messages.success(request, "The draft was discarded.")
     return redirect("workbench:draft")
+
+
+@page(VIEW, PUBLISH)
+@require_POST
+def adopt_variables(request: HttpRequest) -> HttpResponseBase:
+    with showing.refusals_shown(request):
+        # Behind a load balancer, the page may have come from another server.
+        if request.POST.get("seen") != _variables_digest():
+            raise Stale("Another server answered, and its variables are not those that you saw. Look again.")
+        return showing.after_edit(request, publish.use_own_environment(request.user.get_username()))
+    return redirect("workbench:draft")
+
+
+def _variables_digest() -> str:
+    return sha256(msgspec.json.encode(publish.own_environment())).hexdigest()
 
 
 def _valid(form: forms.Form) -> dict[str, Any]:
     if not form.is_valid():
         raise Invalid(" ".join(f"{name.capitalize()}: {texts[0]}" for name, texts in form.errors.items()))
     return form.cleaned_data
-
-
-def _keys_made_by(request: HttpRequest) -> list[str]:
-    """An edit through one's own API key is one's own edit."""
-    keys = ApiKey.objects.filter(role="operator", created_by=request.user.get_username())
-    return [f"key {name}" for name in keys.values_list("name", flat=True)]
-
-
-def _log(request: HttpRequest, what: str) -> None:
-    """These steps leave no version behind, so the admin's log keeps them."""
-    assert request.user.pk
-    LogEntry.objects.log_actions(request.user.pk, [workflow.state()], CHANGE, what)

@@ -5,16 +5,21 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.contrib import messages
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 
-from routingplane.core.errors import Refusal
+from routingplane.core.errors import Invalid, Refusal
 from routingplane.workbench.replay import runs
+from rules import draft, publish, snapshot
 from rules.engine.document import Document
 from rules.files.policy_file import write_policy
 from rules.publish import Edit
-from rules.review.diff import Change, diff_text
+from rules.review import workflow
+from rules.review.describe import series
+from rules.review.diff import Change, diff, diff_text
 from rules.review.findings import findings_of
 
 VIEW = "rules.view_version"
@@ -32,6 +37,36 @@ def preview_context(request: HttpRequest, document: Document, title: str) -> dic
     return {"findings": findings_of(document), "impact_url": runs.start(document, request.user.get_username(), title)}
 
 
+def loss_context(document: Document) -> dict[str, Any]:
+    """The changes of a waiting draft that putting `document` in its place would lose. Empty if there are none."""
+    if not (review := workflow.state()).enabled:
+        return {}
+    try:
+        waiting = draft.read()
+    except Invalid:
+        return {}
+    replaced = {(each.section, each.id) for each in diff(waiting, document)}
+    lost = [
+        each for each in diff(snapshot.document_of(publish.newest()), waiting) if (each.section, each.id) in replaced
+    ]
+    if not lost:
+        return {}
+    seen = publish.digest(waiting, review.environment)
+    return {"lost": lost[:LAID_OUT], "more_lost": len(lost[LAID_OUT:]), "lost_editors": review.editors, "seen": seen}
+
+
+def log(request: HttpRequest, what: str) -> None:
+    """Some steps leave no version behind, so the admin's log keeps them."""
+    assert request.user.pk
+    LogEntry.objects.log_actions(request.user.pk, [workflow.state()], CHANGE, what)
+
+
+def review_log() -> QuerySet[LogEntry]:
+    return LogEntry.objects.filter(content_type__app_label="rules", content_type__model="review").select_related(
+        "user"
+    )[:10]
+
+
 @contextmanager
 def refusals_shown(request: HttpRequest) -> Iterator[None]:
     try:
@@ -41,11 +76,16 @@ def refusals_shown(request: HttpRequest) -> Iterator[None]:
 
 
 def after_edit(request: HttpRequest, edit: Edit) -> HttpResponseBase:
+    if edit.replaced:
+        log(request, f"replaced a draft by {series(edit.replaced)}: {edit.note}")
+        messages.warning(request, f"The draft by {series(edit.replaced)} was replaced.")
     if edit.drafted:
         messages.info(request, f"{edit.note}, in the draft. It is not live until the draft is published.")
         return redirect("workbench:draft")
     if edit.published:
         messages.success(request, f"{edit.note}. Version {edit.version} is live.")
+    elif edit.replaced:
+        messages.info(request, f"No draft is waiting now, and version {edit.version} is still live.")
     else:
         messages.info(request, f"Nothing changed: version {edit.version} is the same policy.")
     return redirect("workbench:history")

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 from django import forms
+from django.db import transaction
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
@@ -14,6 +15,7 @@ from routingplane.core.errors import Invalid, Refusal
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from rules import draft, publish, snapshot
+from rules.files.faults import faults_in
 from rules.files.policy_file import errors_located, read_policy
 from rules.files.yaml_reader import MAX_BYTES
 from rules.review import workflow
@@ -37,10 +39,12 @@ def upload(request: HttpRequest) -> HttpResponseBase:
     context = {"form": form, "live": publish.newest(), "review": workflow.state()}
     if form.is_valid():
         file = form.cleaned_data["file"]
+        data = file.read(MAX_BYTES + 1)
         try:
-            context |= _preview(request, file.read(MAX_BYTES + 1), file.name)
+            context |= _preview(request, data, file.name)
         except Refusal as refusal:
-            form.add_error(None, refusal.message)
+            for fault in faults_in(data, file.name) or [refusal.message]:
+                form.add_error(None, fault)
     return render_page(request, "workbench/changes/upload.html", "Upload a policy", **context)
 
 
@@ -48,9 +52,10 @@ def upload(request: HttpRequest) -> HttpResponseBase:
 @require_POST
 def apply_upload(request: HttpRequest) -> HttpResponseBase:
     given = request.POST
-    with showing.refusals_shown(request):
+    with showing.refusals_shown(request), transaction.atomic():
         document = read_policy(given.get("document", "").encode(), "upload.json")
-        note = given.get("note", "").strip().rstrip(".") or "Uploaded a file"
+        label, why = f"Uploaded {given.get('filename', 'a file')[:200]}", given.get("note", "").strip().rstrip(".")
+        note = f"{label}: {why}" if why else label
         edit = publish.apply(document, request.user.get_username(), note, if_draft=given.get("seen", "unseen"))
         return showing.after_edit(request, edit)
     return redirect("workbench:upload")
@@ -62,7 +67,7 @@ def _preview(request: HttpRequest, data: bytes, filename: str) -> dict[str, Any]
         draft.checked(document)
     try:
         current = draft.read()
-        seen = publish.digest(current)
+        seen = publish.digest(current, workflow.state().environment)
     except Invalid:
         current, seen = snapshot.document_of(publish.newest()), ""
     changes = diff(current, document)
@@ -72,6 +77,7 @@ def _preview(request: HttpRequest, data: bytes, filename: str) -> dict[str, Any]
         "document": msgspec.json.encode(document).decode(),
         "seen": seen,
         "max_note": publish.MAX_NOTE,
+        **showing.loss_context(document),
         **showing.diff_context(changes),
         **(showing.preview_context(request, document, filename) if changes else {}),
     }

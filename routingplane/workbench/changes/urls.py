@@ -12,6 +12,7 @@ urlpatterns = [
     path("draft/approve/", reviewing.approve, name="approve_draft"),
     path("draft/publish/", reviewing.publish_draft, name="publish_draft"),
     path("draft/discard/", reviewing.discard, name="discard_draft"),
+    path("draft/variables/", reviewing.adopt_variables, name="adopt_variables"),
     path("upload/", upload.upload, name="upload"),
     path("upload/apply/", upload.apply_upload, name="apply_upload"),
 ]

@@ -10,31 +10,46 @@ from rules.engine.conditions import Subject, compile_condition
 from rules.engine.decision import Decision
 from rules.engine.document import Condition
 from rules.engine.policy import Policy
-from rules.engine.rule_index import CompiledRule
+from rules.engine.targets import CompiledTarget
+from rules.engine.virtual import Reads, reads_of
+from rules.engine.vocabulary import AUTO
 
 PATTERN = "has a prompt pattern that was not tested then, and prompts are not kept"
 ROUTER = "uses a router that did not score the prompt then, and prompts are not kept"
 SIGNALS = "judges the tier from signals that were not kept then"
 BUDGET = "reads how full the budget was, which was not kept then"
 LATENCY = "picks the fastest model, and latencies were not kept then"
+LOAD = "picks the least busy model, and running calls were not kept then"
 NOT_AUTO = "needs facts that were not kept, since the request was not Auto then"
+NOT_VIRTUAL = "needs facts that were not kept, since no virtual model chose for the request then"
 
 
 class Kept(NamedTuple):
-    """What one version found out about the requests of one scene. The default is what it kept outside Auto."""
+    """What one version found out about the requests of one scene. The default is what it kept for a real model."""
 
-    auto: bool = False
+    virtual: bool = False
+    trial: bool = False
     patterns: frozenset[str] = frozenset()
     routers: frozenset[str] = frozenset()
     signals: bool = False
     budget: bool = False
     latency: bool = False
+    load: bool = False
 
     @classmethod
-    def by(cls, policy: Policy, scene: str) -> "Kept":
-        book = policy.reads("auto", scene)
+    def by(cls, policy: Policy, virtual: str, scene: str) -> "Kept":
+        book = policy.reads(virtual, scene)
         patterns = policy.patterns.sources if book.patterns else frozenset()
-        return cls(True, patterns, book.routers, book.judges, book.reads_budget, book.reads_latency)
+        return cls(
+            True,
+            virtual == AUTO,
+            patterns,
+            book.routers,
+            book.judges,
+            book.reads_budget,
+            book.reads_latency,
+            book.reads_load,
+        )
 
 
 class _Doubt:
@@ -48,7 +63,7 @@ class _Doubt:
             self.missing.add("promptRegex")
         if condition.budget_used_above is not None and not kept.budget:
             self.missing.add("budgetUsedAbove")
-        if condition.in_auto_model_trial and not kept.auto:
+        if condition.in_auto_model_trial and not kept.trial:
             self.missing.add("inAutoModelTrial")
         self.tests = [test for test in compile_condition(condition, rule) if test.name not in ("anyOf", "not")]
         self.any_of = None if condition.any_of is None else [_Doubt(each, rule, kept) for each in condition.any_of]
@@ -73,44 +88,61 @@ class _Doubt:
 
     def _unknown(self, name: str, subject: Subject) -> str | None:
         if name == "promptRegex":
-            return PATTERN if subject.facts.had_prompt or not self.kept.auto else None
+            return PATTERN if subject.facts.had_prompt or not self.kept.virtual else None
         if name == "budgetUsedAbove":
             return BUDGET if subject.facts.budgeted else None
         return NOT_AUTO if subject.user else None
 
 
 class Gaps:
-    """The rules of one scene that read something which one kind of record lacks."""
+    """The rules and the target of one virtual model, in one scene, that read something which one kind of record lacks."""
 
-    def __init__(self, policy: Policy, scene: str, kept: Kept) -> None:
-        self.policy, self.kept = policy, kept
-        rules = [each for each in policy.rulebooks[scene].rules if each.rule.enabled and not each.rule.shadow]
+    def __init__(self, policy: Policy, virtual: str, scene: str, kept: Kept) -> None:
+        # Only Auto has a trial, so no other virtual model can miss it.
+        self.policy, self.scene, self.kept = policy, scene, kept._replace(trial=kept.trial or virtual != AUTO)
+        self.virtual = policy.virtual[virtual]
+        rules = [each for each in self.virtual.rulebook(scene).enabled if not each.rule.shadow]
         self.positions = {each.rule.id: position for position, each in enumerate(rules)}
-        doubts = ((each, _Doubt(each.rule.condition, each.rule.id, kept)) for each in rules)
-        self.rules = [(each, doubt) for each, doubt in doubts if doubt.doubtful or self._target_lacks(each)]
+        doubts = ((each, _Doubt(each.rule.condition, each.rule.id, self.kept), self._lacks(each)) for each in rules)
+        self.rules = [(each, doubt, lacks) for each, doubt, lacks in doubts if doubt.doubtful or lacks]
+        self.own_target = self._lacks(self.virtual.target) if self.virtual.target else []
 
     def find(self, subject: Subject, decision: Decision) -> str | None:
         """Why `decision`, which was made as if missing facts were absent, cannot be trusted."""
         last = self.positions[decision.rule.id] if decision.rule else len(self.positions)
-        for rule, doubt in self.rules:
+        for rule, doubt, lacks in self.rules:
             if self.positions[rule.rule.id] > last:
                 break
             verdict = doubt.holds(subject)
-            if reason := self._target_unknown(rule, subject) if verdict is True else verdict:
-                return f'Rule "{rule.rule.name}" {reason if self.kept.auto else NOT_AUTO}'
+            if reason := self._unknown(lacks, subject) if verdict is True else verdict:
+                return f'Rule "{rule.rule.name}" {self._worded(reason)}'
+        if not decision.rule and (reason := self._unknown(self.own_target, subject)):
+            return f"The target of {self.virtual.model.item.name} {self._worded(reason)}"
         return None
 
-    def _target_lacks(self, rule: CompiledRule) -> str | None:
-        target, kept = rule.target, self.kept
-        if rule.kind == "learned" and target.learned and target.learned.router not in kept.routers:
-            return ROUTER
-        if rule.kind == "tier" and target.tier == "auto" and not kept.signals:
-            return SIGNALS
-        return LATENCY if rule.kind == "fastest" and not kept.latency else None
+    def _worded(self, reason: str | bool) -> str | bool:
+        return reason if self.kept.virtual else NOT_VIRTUAL if self.virtual.target else NOT_AUTO
 
-    def _target_unknown(self, rule: CompiledRule, subject: Subject) -> str | None:
-        reason = self._target_lacks(rule)
-        if reason == LATENCY or subject.facts.had_prompt or not self.kept.auto:
-            return reason
-        # With no prompt there was nothing to score. Judging also reads how often the agent escalated.
-        return reason if reason == SIGNALS and subject.agent else None
+    def _lacks(self, target: CompiledTarget) -> list[str]:
+        """What the target reads and was not kept. Of a virtual model that it names, every rule counts."""
+        own = reads_of([target], conditions=False)
+        reads = (own, *(self.policy.reads(each.id, self.scene) for each in target.nested))
+        return [reason for each in reads for reason in self._not_kept(each)]
+
+    def _not_kept(self, reads: Reads) -> list[str]:
+        kept = self.kept
+        lacking = {
+            PATTERN: reads.patterns - kept.patterns,
+            ROUTER: reads.routers - kept.routers,
+            SIGNALS: reads.judges and not kept.signals,
+            BUDGET: reads.reads_budget and not kept.budget,
+            LATENCY: reads.reads_latency and not kept.latency,
+            LOAD: reads.reads_load and not kept.load,
+        }
+        return [reason for reason, lacks in lacking.items() if lacks]
+
+    def _unknown(self, lacks: list[str], subject: Subject) -> str | None:
+        prompt = subject.facts.had_prompt or not self.kept.virtual
+        # With no prompt there was nothing to test or score. Judging also reads how often the agent escalated.
+        matters = {PATTERN: prompt, ROUTER: prompt, SIGNALS: prompt or subject.agent, BUDGET: subject.facts.budgeted}
+        return next((reason for reason in lacks if matters.get(reason, True)), None)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import msgspec
 
-from routingplane.workbench.costs import Costs
+from routingplane.workbench.costs import Costs, dollars
 
 EXAMPLES = 10
 
@@ -55,6 +55,16 @@ class Impact(msgspec.Struct):
     costs: Costs = msgspec.field(default_factory=Costs)
     moves: list[Move] = []
     gaps: list[Gap] = []
+    # The sessions that are warm now and that publishing would move, and what writing their caches again costs, once.
+    moved_sessions: int = 0
+    moving_cost: int = 0
+
+    @property
+    def moving(self) -> str:
+        if not self.moved_sessions:
+            return ""
+        sessions = f"{self.moved_sessions:,} warm session{'s' * (self.moved_sessions > 1)}"
+        return f"Publishing now would move {sessions}, at a one-time cost of about {dollars(self.moving_cost)}"
 
     @property
     def unknown(self) -> int:
@@ -103,6 +113,7 @@ def impact_text(impact: Impact) -> str:
         lines.append(
             f"Cost: {', '.join(filter(None, [impact.costs.span, impact.costs.change]))}; {impact.costs.basis}."
         )
+    lines += [f"{sentence}." for sentence in (impact.costs.caches, impact.moving) if sentence]
     if impact.gaps:
         lines.append(f"Could not replay {impact.unknown:,}:")
         lines += [f"{gap.count:>9,}  {gap.reason}." for gap in impact.gaps]

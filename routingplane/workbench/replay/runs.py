@@ -14,6 +14,7 @@ from routingplane.workbench.replay.impact import Impact
 from rules import publish, snapshot
 from rules.engine.document import Document
 from rules.engine.stored import read_stored
+from rules.review import workflow
 
 AT_ONCE = 2000
 REUSED_FOR = timedelta(minutes=1)
@@ -23,14 +24,23 @@ KEPT_RUNS = 100
 _PROGRESS_EVERY = timedelta(seconds=0.5)
 
 
-def start(document: Document, author: str, title: str, *, days: int = DAYS, limit: int = LIMIT) -> str:
+def start(
+    document: Document, author: str, title: str, *, days: int = DAYS, limit: int = LIMIT, afresh: bool = False
+) -> str:
     """Replay a checked document, and give the address of the page that shows the result."""
     now, baseline = timezone.now(), snapshot.live.fresh().version
-    terms = {"digest": publish.digest(document), "baseline": baseline, "days": days, "limit": limit}
+    terms = {
+        "digest": publish.digest(document, workflow.state().environment),
+        "baseline": baseline,
+        "days": days,
+        "limit": limit,
+    }
     terms |= {"title": title[:300], "total": traffic.recent(days, limit, now).results().count()}
     # A page that shows an impact asks for one each time it is opened.
-    found = Replay.objects.filter(**terms, failed=False, created_at__gt=now - REUSED_FOR).only("id").first()
-    if not found:
+    found = (
+        Replay.objects.filter(**terms, failed=False, created_at__gt=now - REUSED_FOR).only("id").order_by("-id").first()
+    )
+    if afresh or not found:
         text = msgspec.json.encode(document).decode()
         found = Replay.objects.create(**terms, author=author, document=text, created_at=now)
         prune(now)
@@ -56,6 +66,7 @@ def run(number: int) -> None:
             days=found.days,
             limit=found.limit,
             baseline=snapshot.at(found.baseline),
+            environment=workflow.next_environment(),
             now=found.created_at,
             progress=note,
         )

@@ -40,7 +40,9 @@ def replay(request: HttpRequest, number: int) -> HttpResponse:
     form = ScopeForm(request.POST or None, initial={"days": found.days, "limit": found.limit})
     if form.is_valid():
         document = runs.document_of(found)
-        return redirect(runs.start(document, request.user.get_username(), found.title, **form.cleaned_data))
+        return redirect(
+            runs.start(document, request.user.get_username(), found.title, afresh=True, **form.cleaned_data)
+        )
     impact = runs.impact_of(found)
     context = {
         "run": found,

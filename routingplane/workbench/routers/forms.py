@@ -1,18 +1,21 @@
 import json
+from itertools import count
 from typing import Any
 from urllib.parse import urlencode
 
 from django import forms
+from django.db.models import Max, Q
 from django.urls import reverse
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from routingplane.core.errors import Invalid
 from rules.catalog.models import Item
-from rules.engine.vocabulary import AUTO
+from rules.engine.vocabulary import MAX_COUNT, MAX_ID, SYSTEM_PROVIDER
 from rules.files.tabular import MAX_BYTES, TableError
 from rules.learning import registry
 from rules.learning.examples import read_examples
 from rules.learning.models import Router
+from rules.models import Rule
 
 
 class UploadForm(forms.Form):
@@ -51,7 +54,7 @@ class PointForm(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        items = Item.objects.filter(retired=False, category="llm").exclude(id=AUTO)
+        items = Item.objects.filter(retired=False, category="llm").exclude(provider=SYSTEM_PROVIDER)
         choices = [("", "Choose a model"), *((item.id, f"{item} ({item.tier or 'default'})") for item in items)]
         for name in ("weak", "strong"):
             self.fields[name].choices = choices  # type: ignore[attr-defined]
@@ -65,5 +68,22 @@ class PointForm(forms.Form):
         chosen = self.cleaned_data
         learned = {"router": str(router), "weak": chosen["weak"], "strong": chosen["strong"]}
         target = {"learned": learned | {"strongShare": chosen["percent"] / 100}}
-        query = {"id": f"learned-{router.name}", "name": f"Router {router.name}", "target": json.dumps(target)}
+        query = {
+            "id": _free_id(f"learned-{router.name}"[: MAX_ID - 8]),
+            "name": f"Router {router.name}",
+            "priority": _above_catch_alls(),
+            "target": json.dumps(target),
+        }
         return f"{reverse('admin:rules_rule_add')}?{urlencode(query)}"
+
+
+def _free_id(wanted: str) -> str:
+    taken = set(Rule.objects.filter(id__startswith=wanted).values_list("id", flat=True))
+    return next(each for n in count(1) if (each := f"{wanted}-{n}" if n > 1 else wanted) not in taken)
+
+
+def _above_catch_alls() -> int:
+    """The priority at which no rule without a condition hides a new one."""
+    catch_alls = Rule.objects.filter(Q(condition__isnull=True) | Q(condition={}), enabled=True, shadow=False)
+    highest = catch_alls.aggregate(Max("priority"))["priority__max"]
+    return 0 if highest is None else min(highest + 1, MAX_COUNT)

@@ -13,8 +13,7 @@ from rules import snapshot
 from rules.engine.decision import Shadowed
 from rules.engine.document import Rule
 from rules.engine.policy import Policy
-from rules.engine.vocabulary import AUTO
-from rules.review.describe import rule_in_words
+from rules.review.describe import rule_in_words, serves_in_words
 
 LIMIT = 20_000
 
@@ -34,10 +33,11 @@ class Swap:
 
 @dataclass
 class Shadow:
-    """`seen` counts the Auto requests of the rule's scene since it took its present form."""
+    """`seen` counts the requests of the rule's scene and virtual models since it took its present form."""
 
     rule: Rule
     words: str
+    served: str
     seen: int = 0
     since: datetime | None = None
     by_models: dict[tuple[str | None, str], Swap] = field(default_factory=dict)
@@ -64,8 +64,12 @@ class Shadow:
 
 def report(days: int, limit: int = LIMIT) -> list[Shadow]:
     live = snapshot.live.fresh()
-    names = {model.id: model.item.name for model in live.models}
-    shadows = {rule.id: Shadow(rule, rule_in_words(rule, names)) for rule in live.document.rules if rule.shadow}
+    names = {model.id: model.item.name for model in live.items.values()}
+    shadows = {
+        rule.id: Shadow(rule, rule_in_words(rule, names), serves_in_words(rule, names))
+        for rule in live.document.rules
+        if rule.shadow
+    }
     if not shadows:
         return []
 
@@ -75,20 +79,21 @@ def report(days: int, limit: int = LIMIT) -> list[Shadow]:
         then = snapshot.at(version).rules
         return {name: each for name, each in shadows.items() if name in then and _same(then[name].rule, each.rule)}
 
+    served = {name for each in shadows.values() for name in each.rule.served}
     span = traffic.recent(days, limit)
     groups = (
-        span.results(requested=AUTO, parent="")
-        .values_list("policy_version", "scene")
+        span.results(requested__in=served, parent="")
+        .values_list("policy_version", "scene", "requested")
         .annotate(Count("id"), Min("created_at"))
     )
-    for version, scene, count, first in groups.order_by("policy_version"):
+    for version, scene, requested, count, first in groups.order_by("policy_version"):
         for shadow in unchanged(version).values():
-            if shadow.rule.scene in (scene, None):
+            if shadow.rule.scene in (scene, None) and requested in shadow.rule.served:
                 shadow.seen += count
                 shadow.since = min(shadow.since or first, first)
 
     version_at = lru_cache(4)(snapshot.at)
-    for batch in span.batches(requested=AUTO, record__contains='"shadows":'):
+    for batch in span.batches(requested__in=served, record__contains='"shadows":'):
         for record in batch:
             version = record.decided_version or record.policy_version
             for noted in record.decision.shadows:
@@ -106,6 +111,6 @@ def _count(shadow: Shadow, record: Record, noted: Shadowed, policy: Policy) -> N
     chosen = decision.selected.item if decision.selected else None
     names = (policy.items[chosen].item.name if chosen else "", policy.items[noted.item].item.name)
     swap = shadow.by_models.setdefault((chosen, noted.item), Swap(chosen, noted.item, record.id, *names))
-    swap.count += 1
+    swap.count, swap.example = swap.count + 1, record.id
     if chosen:
         swap.costs.add(record, (policy.items[chosen], decision.estimate), (policy.items[noted.item], noted.estimate))
