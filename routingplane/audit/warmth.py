@@ -6,9 +6,12 @@ WARMTHS = {"cold": "Cold", "stayed": "Stayed warm", "switched": "Left its warm m
 
 
 def warmth(record: Record) -> str:
-    """One of WARMTHS, or blank where the decision has no session or no model."""
+    """One of WARMTHS, or blank where the decision has no session or no model.
+
+    It is also blank where a model was asked for by name, since the session is then not looked up.
+    """
     session, choice = record.facts.session, record.choice
-    if not choice or not (session or record.request.session_id):
+    if not choice or not (session or (record.request.session_id and record.decision.strategy != "direct")):
         return ""
     if not session or not session.item:
         return "cold"

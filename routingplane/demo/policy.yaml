@@ -1,16 +1,31 @@
 # The demo's policy. Prices are the makers' list prices; the demo points every provider at its own simulated one.
 format: 1
 providers:
-  - {id: anthropic, name: Anthropic (simulated)}
-  - {id: google, name: Google (simulated)}
+  - {id: anthropic, name: Anthropic (simulated), protocol: messages}
+  - {id: anthropic-b, name: "Anthropic, second account (simulated)", protocol: messages}
+  - {id: bedrock, name: Amazon Bedrock (simulated), protocol: converse}
+  - {id: google, name: Google (simulated), protocol: gemini}
   - {id: mistral, name: Mistral (simulated)}
-  - {id: openai, name: OpenAI (simulated)}
+  - {id: openai, name: OpenAI (simulated), protocol: [chat, responses]}
 items:
+  # Two virtual models. Coder is a pool of three deployments of one model, billed at the rate of the one that serves.
+  - {id: coder, name: Coder, provider: system, order: 30,
+     target: {weights: [{model: sonnet, weight: 2}, {model: sonnet-b, weight: 1}, {model: sonnet-bedrock, weight: 1}],
+              fallbacks: [gpt-4.1]}}
+  - {id: support, name: Support, provider: system, order: 31, credits: {input: 50, output: 200},
+     target: {cheapest: [flash, gpt-4.1-mini], fallbacks: [haiku]}}
   - {id: sonnet, name: Sonnet 4.5, provider: anthropic, model: claude-sonnet-4-5, tier: craft, order: 10,
-     context_window: 200000, max_output: 64000, capabilities: [tools, vision], latency_ms: 5200,
-     price: {input: 3, output: 15, cache_read: 0.3, cache_write: 3.75, cache_write_1h: 6,
-             above: [{tokens: 200000, input: 6, output: 22.5}]},
+     context_window: 200000, max_output: 64000, capabilities: [tools, vision], latency_ms: 5200, rpm: 4000,
+     price: &sonnet-price {input: 3, output: 15, cache_read: 0.3, cache_write: 3.75, cache_write_1h: 6,
+                           above: [{tokens: 200000, input: 6, output: 22.5}]},
      credits: {input: 360, output: 1800}}
+  - {id: sonnet-b, name: Sonnet 4.5 (second account), provider: anthropic-b, model: claude-sonnet-4-5, tier: craft,
+     order: 14, context_window: 200000, max_output: 64000, capabilities: [tools, vision], latency_ms: 5200,
+     rpm: 1000, max_parallel: 50, price: *sonnet-price, credits: {input: 360, output: 1800}}
+  - {id: sonnet-bedrock, name: Sonnet 4.5 (Bedrock), provider: bedrock, tier: craft, order: 15,
+     model: "global.anthropic.claude-sonnet-4-5-20250929-v1:0",
+     context_window: 200000, max_output: 64000, capabilities: [tools, vision], latency_ms: 5600,
+     rpm: 500, tpm: 5000000, price: *sonnet-price, credits: {input: 360, output: 1800}}
   - {id: opus, name: Opus 4.5, provider: anthropic, model: claude-opus-4-5, tier: craft, order: 11,
      context_window: 200000, max_output: 64000, capabilities: [tools, vision], latency_ms: 7800,
      price: {input: 5, output: 25, cache_read: 0.5, cache_write: 6.25, cache_write_1h: 10},
@@ -46,7 +61,11 @@ items:
   - {id: mistral-small, name: Mistral Small, provider: mistral, model: mistral-small-latest, tier: lite, order: 23,
      context_window: 128000, capabilities: [tools], tags: [eu], latency_ms: 1100,
      price: {input: 0.15, output: 0.6, cache_read: 0.015}, credits: {input: 18, output: 72}}
+  - {id: embed, name: Text Embedding 3 Small, provider: openai, model: text-embedding-3-small, category: embedding,
+     order: 40, context_window: 8192, price: {input: 0.02}}
 rules:
+  - {id: support-vip, name: Key accounts get Haiku, serves: [support], priority: 95,
+     condition: {users: [user-110]}, target: {model: haiku}}
   - {id: tight-budget, name: Save when the budget is tight, priority: 90,
      condition: {budgetUsedAbove: 90, projects: [support]}, target: {cheapest: true}}
   - {id: trial-images, name: Image tools in trial, scene: agent, priority: 80,

@@ -1,4 +1,4 @@
-"""The demo's installation: a policy with some history, two projects, two weeks of traffic and paused work."""
+"""The demo's installation: a policy with some history, projects and keys, two weeks of traffic and paused work."""
 
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
@@ -7,10 +7,14 @@ from django.db import transaction
 from msgspec.structs import replace
 
 from billing import balances, projects
-from billing.projects import BudgetTerms, ProjectTerms
-from routingplane.audit import rollups
+from billing.projects import BudgetTerms
+from billing.spend import rollup as spend
+from routingplane.audit import rollups, writer
 from routingplane.core import polling
 from routingplane.core.threads import run_inline
+from routingplane.demo import tenants
+from routingplane.demo.conversations import hold_conversations
+from routingplane.demo.tenants import AUTHOR
 from routingplane.demo.traffic import send_day
 from routingplane.pipeline.routing import RouteRequest, route
 from rules import draft, publish, snapshot
@@ -20,7 +24,6 @@ from rules.engine.money import NANO, spell
 from rules.files.policy_file import read_policy
 from rules.models import Version
 
-AUTHOR = "demo"
 DAYS = 14
 # By day: the note of a change, and the rules that it leaves out. Without "everyday-chat", chat falls back.
 _HISTORY = {
@@ -39,15 +42,21 @@ def install(provider_url: str) -> None:
     document.providers = [replace(each, base_url=provider_url) for each in document.providers]
     Version.objects.update(created_at=first)
     polling.start()
-    _add_projects()
+    # Keys name models, so the policy comes first.
+    _publish(document, 0, first)
+    callers = tenants.add(first)
     for day in range(DAYS):
         starts = first + timedelta(day)
-        if day in _HISTORY:
+        if day and day in _HISTORY:
             _publish(document, day, starts)
+        ends = min(starts + timedelta(1), now - timedelta(minutes=1))
         with transaction.atomic():
-            send_day(day, starts, min(starts + timedelta(1), now - timedelta(minutes=1)), snapshot.live.get())
+            send_day(day, starts, ends, snapshot.live.get(), callers)
+            hold_conversations(day, starts, ends, snapshot.live.get(), callers)
     _pause_some_work(now)
+    writer.drain()
     rollups.fold()
+    spend.fold()
 
 
 def move_provider(provider_url: str) -> None:
@@ -65,14 +74,6 @@ def _publish(document: Document, day: int, moment: datetime) -> None:
     publish.publish(so_far, AUTHOR, note, now=moment)
 
 
-def _add_projects() -> None:
-    projects.save_project("support", ProjectTerms("Customer support"))
-    projects.save_budget("support", "monthly", BudgetTerms(10, "month"), AUTHOR)
-    projects.save_budget("support", "each-user", BudgetTerms(2, "day", "America/New_York", per_user=True), AUTHOR)
-    projects.save_project("research", ProjectTerms("Research"))
-    projects.save_budget("research", "grant", BudgetTerms(100), AUTHOR)
-
-
 def _pause_some_work(now: datetime) -> None:
     limit = projects.payers.fresh()["research"].limits[0]
     cap = (balances.standing(limit, None, now).spent // (NANO // 2) + 1) * (NANO // 2)
@@ -80,3 +81,5 @@ def _pause_some_work(now: datetime) -> None:
     asked = RouteRequest(project="research", model="opus", user_id="user-104", max_output_tokens=8000, task="reason")
     for size in (150_000, 90_000, 180_000):
         run_inline(route(replace(asked, input_tokens=size)))
+    # This shopper has bought no credits yet.
+    run_inline(route(RouteRequest(project="shop", model="support", user_id="user-204", input_tokens=3000)))

@@ -8,6 +8,7 @@ import msgspec
 
 from routingplane.audit.record import Record
 from routingplane.core.threads import run_inline
+from routingplane.demo.tenants import Callers
 from routingplane.pipeline import escalating, holds, settling
 from routingplane.pipeline.routing import RouteRequest, route
 from rules.engine.policy import Policy
@@ -41,25 +42,25 @@ _TOOLSETS: tuple[list[str], ...] = (
     ["fal_video"],
     [],
 )
+_KEYS = ("search-service", "help-desk", "writing-app", "notebooks")
 _GOOD_ANSWERS = {"lite": 0.8, "default": 0.9, "craft": 0.96}
 
 
-def send_day(day: int, starts: datetime, ends: datetime, policy: Policy) -> None:
+def send_day(day: int, starts: datetime, ends: datetime, policy: Policy, callers: Callers) -> None:
     """`day` seeds the traffic, and brings new users as it grows."""
     chance = Random(day)
     count = round((60 if starts.weekday() > 4 else 110) * (1 + day / 30) * ((ends - starts) / timedelta(1)))
     for moment in sorted(starts + (ends - starts) * chance.random() for _ in range(count)):
-        record = run_inline(route(msgspec.convert(_request(chance, day), RouteRequest), now=moment)).record
+        user = int(chance.triangular(0, 14 + 2 * day, 0))
+        asked = msgspec.convert(_request(chance, day, user), RouteRequest)
+        record = run_inline(route(asked, callers[_KEYS[user % len(_KEYS)]], now=moment)).record
         if record.status == "run":
             _finish(chance, record, policy)
 
 
-def _request(chance: Random, day: int) -> dict[str, Any]:
-    user = int(chance.triangular(0, 14 + 2 * day, 0))
+def _request(chance: Random, day: int, user: int) -> dict[str, Any]:
     common = {
         "user_id": f"user-{101 + user}",
-        "session_id": f"session-{day}-{user}",
-        "project": ("default", "support", "default", "research")[user % 4],
         "input_tokens": int(chance.lognormvariate(8.4, 0.9)) if chance.random() > 0.03 else 90_000,
         "max_output_tokens": 2000,
         "metadata": {"plan": "pro" if user % 5 == 0 else "free"},

@@ -4,6 +4,7 @@ import pytest
 
 from billing.spend import rollup
 from tests.billing.spend.entries import MARCH, book
+from tests.support.inprocess import Api
 
 
 @pytest.fixture
@@ -69,3 +70,12 @@ def test_a_range_or_project_narrows_it(api, ledger, query, projects):
 def test_bad_input_names_its_field(api, query, param):
     reply = api.get(f"/v1/spend?{query}")
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, param)
+
+
+@pytest.mark.parametrize("role", ["service", "analyst"])
+def test_a_bound_key_sees_only_its_own_project_and_user(ledger, role):
+    shop, ann = Api(role, "shop"), Api(role, "shop", user_id="ann")
+    assert [group for group, _ in spend(shop, "group_by=user")] == ["bob", "ann"]
+    assert shop.get("/v1/spend?project=default").status_code == 403
+    for by in ("project", "user", "key", "item", "requested", "day", "metadata.team"):
+        assert [cost for _, cost in spend(ann, f"group_by={by}")] == ["0.000000001"]
