@@ -14,6 +14,7 @@ HI = [{"role": "user", "content": "Hi"}]
 LONG = "x" * 256
 YAML = {"Content-Type": "application/yaml"}
 BODY_LIMITS = [("POST", "/v1/route", 8), ("PUT", "/v1/policy", 16), ("POST", "/v1/chat/completions", 32)]
+BODY_LIMITS += [("POST", "/v1/messages", 32)]
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only Linux can cap another process's memory")
 
 
@@ -121,6 +122,18 @@ PAST_A_LIMIT = {
         api.post("/v1/select", {"query": "q", "candidates": [{"id": n, "text": ""} for n in range(201)]}),
         "200",
     ),
+    "a key's models": lambda api: (api.post("/v1/keys", {"name": "k", "models": ["cheap"] * 1001}), "1000"),
+    "a budget's caps": lambda api: (
+        api.put(
+            "/v1/projects/default/budgets/b", {"cap_usd": 1, "per_user": True, "caps": dict.fromkeys(range(10_001), 1)}
+        ),
+        "10000",
+    ),
+    "user of a wallet": lambda api: (api.get(f"/v1/projects/default/wallets/{LONG}"), "255"),
+    "reference of a grant": lambda api: (
+        api.post("/v1/projects/default/wallets/ann/grants", {"credits": 1, "reference": LONG}),
+        "255",
+    ),
     "NUL in an id": lambda api: (api.route(user_id="a\0b"), "NUL"),
     "NUL in metadata": lambda api: (api.route(metadata={"k": "\0"}), "NUL"),
     "NUL in a path": lambda api: (api.put("/v1/projects/a%00b", {}), "NUL"),
@@ -148,6 +161,18 @@ COSTLY = {
         b'{"metadata":{%b}}' % b",".join(b'"%d":""' % n for n in range(600_000)),
     ),
     "wide usage": lambda: ("POST", "/v1/decisions/rrt-0/usage", filled(b'{"usage":{"more":[', b"{},", b"{}]}}", 8)),
+    "wide key": lambda: ("POST", "/v1/keys", filled(b'{"name":"k","models":[', b'"a",', b'"a"]}', 8)),
+    "huge grant": lambda: (
+        "POST",
+        "/v1/projects/default/wallets/ann/grants",
+        b'{"credits":"1e999999999","reference":"r"}',
+    ),
+    "deep response input": lambda: ("POST", "/v1/responses", filled(b'{"input":[{"content":', b"[", b"", 32)),
+    "deep Anthropic messages": lambda: (
+        "POST",
+        "/v1/messages",
+        filled(b'{"max_tokens":1,"messages":[{"content":', b"[", b"", 32),
+    ),
     "wide toolsets": lambda: ("POST", "/v1/route", filled(b'{"toolsets":[', b'"a",', b'"a"]}', 8)),
     "long number": lambda: ("POST", "/v1/route", filled(b'{"input_tokens":', b"9", b"}", 8)),
     "huge exponent": lambda: ("PUT", "/v1/projects/default/budgets/b", b'{"cap_usd":"1e-999999999"}'),

@@ -106,6 +106,11 @@ def send_down_every_path(server, browser):
         replies.append(api.post("/v1/chat/completions", {"model": model, "messages": ASKED, "stream": True}))
     for project in ("team", "spent"):
         replies.append(api.post("/v1/chat/completions", {"messages": ASKED, "routing": {"project": project}}))
+    for model in ("cheap", "refuses"):
+        asked = {"model": model, "system": PROMPT, "messages": ASKED[1:]}
+        replies.append(api.post("/v1/messages", asked | {"max_tokens": 10}))
+        replies.append(api.post("/v1/messages/count_tokens", asked))
+        replies.append(api.post("/v1/responses", {"model": model, "instructions": PROMPT, "input": PROMPT}))
     replies.append(api.post("/v1/chat/completions", {"messages": PROMPT}))
     replies.append(api.post("/v1/select", {"query": PROMPT, "candidates": [{"id": "a", "text": PROMPT}]}))
     assert replies[-1].status == 200
@@ -143,6 +148,9 @@ def test_no_prompt_answer_or_secret_is_kept_anywhere(server, provider, policy):
     if server.redis:
         # Otherwise the records would leave the stream before they could be looked at.
         server.worker.freeze()
+    key = server.api.post("/v1/keys", {"name": "rotated"})
+    secrets = (key["key"], server.api.post(f"/v1/keys/{key['id']}/rotate", {"grace_seconds": 600})["key"])
+    assert [server.client(each).get("/v1/models").status for each in secrets] == [200, 200]
     told = send_down_every_path(server, browser)
     if server.redis:
         kept["Redis"] = redis_contents(server)
@@ -156,8 +164,8 @@ def test_no_prompt_answer_or_secret_is_kept_anywhere(server, provider, policy):
 
     kept |= browser.pages() | tables(server)
     kept |= {" ".join(command): server.run(*command).stdout for command in EXPORTS}
-    kept |= {path: server.api.get(path).text for path in ("/v1/decisions", "/v1/policy", "/metrics")}
+    kept |= {path: server.api.get(path).text for path in ("/v1/decisions", "/v1/policy", "/v1/keys", "/metrics")}
     kept["logs"] = server.logs
     assert "its prompt pattern" in "".join(tables(server).values())
-    markers = (PROMPT.split()[1], ANSWER, VARIABLE_KEY, TYPED_KEY, WRONG_KEY, server.key, login.password)
+    markers = (PROMPT.split()[1], ANSWER, VARIABLE_KEY, TYPED_KEY, WRONG_KEY, server.key, login.password, *secrets)
     assert not [(marker, place) for marker in markers for place, text in kept.items() if marker in text]

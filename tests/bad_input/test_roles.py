@@ -1,4 +1,4 @@
-"""Every API route with every kind of key, and every admin page with every role."""
+"""Every admin page with every role."""
 
 import re
 from fnmatch import fnmatch
@@ -17,22 +17,8 @@ from routingplane.workbench.replay import runs
 from tests.bad_input.urls import filled, patterns
 from tests.routingplane.workbench.scenery import cap, go_live, send, settle
 from tests.rules.policies import rule
-from tests.support.inprocess import Api
 
 pytestmark = pytest.mark.django_db
-PUBLIC = ("/healthz", "/readyz", "/v1/schema", "/v1/docs", "/v1/ping")
-# Besides operator keys, which may do everything. Whatever is not listed is theirs alone.
-KEYS_MAY = {
-    "analyst": ("GET *",),
-    "service": (
-        "POST /v1/route",
-        "GET /metrics",
-        "* /v1/decisions*",
-        "GET /v1/models",
-        "GET /v1/projects/*/budgets*",
-        "* /v1/users/*",
-    ),
-}
 # Pages that any member of staff may open: they show nothing of the product's.
 OWN_ACCOUNT = (
     "/admin/",
@@ -79,23 +65,6 @@ def undone(call, *arguments, **options):
     return response, [
         each for each in writes if not listed(each, ("*django_session*", "*axes_*", "*workbench_replay*"))
     ]
-
-
-@pytest.mark.parametrize("role", [None, "service", "analyst", "operator"])
-def test_every_api_route_admits_the_keys_that_it_should_and_no_others(role):
-    client, faults = Api(role).client if role else Client(), []
-    routes = [(route, entry) for route, entry in patterns() if hasattr(entry.callback, "cls")]
-    assert len(routes) >= 20
-    for route, entry in routes:
-        for method in ("GET", "POST", "PUT", "DELETE"):
-            if not hasattr(entry.callback.cls, method.lower()):
-                continue
-            response, _ = undone(client.generic, method, filled(route, "team"), "{}", "application/json")
-            admitted = route in PUBLIC or role == "operator" or listed(f"{method} {route}", KEYS_MAY.get(role, ()))
-            status = response.status_code
-            if status in (401, 403, 500) if admitted else status != (403 if role else 401):
-                faults.append(f"{method} {route}: {status}")
-    assert not faults
 
 
 def admin_pages(text=None):

@@ -1,6 +1,7 @@
 """Requests made up from the OpenAPI schema, valid and not, with a fixed seed. FUZZ_EXAMPLES makes it search longer."""
 
 import os
+import re
 
 import pytest
 import requests
@@ -14,6 +15,8 @@ from schemathesis.specs.openapi.checks import (
     response_schema_conformance,
     status_code_conformance,
 )
+
+from tests.bad_input.urls import api_routes
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 SEEDED = settings(
@@ -38,16 +41,32 @@ def held_to(address, node):
     }
 
 
+def real_id(path, api):
+    if path.startswith("/v1/decisions"):
+        return api.route(project="team", input_tokens=10)["id"]
+    if path.startswith("/v1/keys"):
+        return api.post("/v1/keys", {"name": "fuzzed"})["id"]
+    return "cheap" if path.startswith("/v1/models") else "team"
+
+
 def aim_at_real_things(case, api):
     """Made-up names nearly all end at a 400 or 404, which leaves the rest of an endpoint untried."""
     if "id" in (case.path_parameters or ()):
-        is_decision = case.path.startswith("/v1/decisions")
-        case.path_parameters["id"] = api.route(project="team", input_tokens=10)["id"] if is_decision else "team"
+        case.path_parameters["id"] = real_id(case.path, api)
     if isinstance(case.body, dict):
         for body in (case.body, case.body.get("routing")):
             for name, value in {"project": "team", "model": "auto", "available": None, "item": None}.items():
                 if isinstance(body, dict) and name in body:
                     body[name] = value
+
+
+def test_the_schema_is_valid_and_describes_every_route(embedded):
+    document = embedded.api.get("/v1/schema").json
+    schemathesis.openapi.from_dict(document).validate()
+    described = {f"{method.upper()} {path}" for path, methods in document["paths"].items() for method in methods}
+    served = {re.sub(r"<\w+:(\w+)>", r"{\1}", each) for each in api_routes()}
+    assert served - described == {"GET /metrics", "GET /v1/docs", "GET /v1/schema", "GET /v1/ping", "POST /v1/ping"}
+    assert described <= served
 
 
 @pytest.mark.parametrize("mode", GenerationMode)

@@ -4,6 +4,8 @@ import re
 
 from django.urls import get_resolver
 
+from routingplane.gateway.app import ROUTES as GATEWAY_ROUTES
+
 _PARAMETER = re.compile(r"\(\?P<(?P<group>\w+)>(?P<options>[^)]*)\)|<(?:(?P<converter>\w+):)?(?P<name>\w+)>")
 
 
@@ -12,6 +14,15 @@ def patterns(entries=None, prefix="/"):
     for entry in get_resolver().url_patterns if entries is None else entries:
         route = prefix + str(entry.pattern).removeprefix("^").removesuffix("$")
         yield from patterns(entry.url_patterns, route) if hasattr(entry, "url_patterns") else [(route, entry)]
+
+
+def api_routes():
+    """Each as its method and route, such as "GET /v1/keys/<str:id>"."""
+    found = {f"POST {path}" for path in GATEWAY_ROUTES}
+    for route, entry in patterns():
+        methods = ("get", "post", "put", "patch", "delete") if hasattr(entry.callback, "cls") else ()
+        found |= {f"{method.upper()} {route}" for method in methods if hasattr(entry.callback.cls, method)}
+    return found
 
 
 def filled(route, text, number=1):
