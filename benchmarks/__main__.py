@@ -3,17 +3,22 @@
 import argparse
 import signal
 import sys
+import time
+import traceback
 
 from benchmarks.beside_peers import gateway, latency
 from benchmarks.deciding import engine
+from benchmarks.pools import pool
 from benchmarks.report import Result, report
 from benchmarks.routing import route, scale, sql
 from benchmarks.soak import soak
 from benchmarks.spend import spend
 from benchmarks.stage import Stage
 from benchmarks.streams import streams
+from benchmarks.tenants import locked, tenants
+from benchmarks.worker import idle, resume
 
-USUAL = (engine, route, sql, gateway, latency, scale, streams, spend)
+USUAL = (idle, engine, route, sql, gateway, latency, pool, scale, locked, resume, tenants, streams, spend)
 MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
 
 
@@ -23,8 +28,8 @@ def main() -> int:
         "make bench", description=__doc__, epilog=f"measures:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("measures", nargs="*", help="default: all but soak")
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--seconds", type=int, default=5, help="the length of a round; default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--seconds", type=int, default=3, help="the length of a round; default: %(default)s")
     parser.add_argument("--requests", type=int, default=1_000_000, help="the length of the soak; default: %(default)s")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
@@ -32,14 +37,23 @@ def main() -> int:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     results: list[Result] = []
+    broken = []
     try:
         with Stage(options.rounds, options.seconds, options.requests) as stage:
             for measure in [MEASURES[name] for name in options.measures] or USUAL:
                 print(measure.__name__, flush=True)
-                results += measure(stage)
+                began = time.monotonic()
+                try:
+                    results += measure(stage)
+                except (Exception, SystemExit):
+                    traceback.print_exc()
+                    broken.append(measure.__name__)
+                print(f"  took {time.monotonic() - began:.0f} s", flush=True)
     finally:
         status = report(results)
-    return status
+    if broken:
+        print(f"Could not measure: {', '.join(broken)}")
+    return status or bool(broken)
 
 
 if __name__ == "__main__":

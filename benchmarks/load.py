@@ -39,19 +39,20 @@ class Rate:
     requests: int
     per_second: float
     cpu_ms: float
+    p99_ms: float
 
     def __str__(self) -> str:
         return f"{self.per_second:,.0f}/s ({self.cpu_ms:.2f} CPU ms)"
 
 
-def rate(target: Target, seconds: int) -> Rate:
+def rate(target: Target, seconds: int, connections: int = CONNECTIONS) -> Rate:
     """Work that is left for later, such as writing the audit, is awaited and counted in the CPU time."""
     if not shutil.which("wrk"):
         raise SystemExit("The benchmarks need wrk: apt-get install wrk, or brew install wrk.")
     command = [
         "wrk",
         "-t1",
-        f"-c{CONNECTIONS}",
+        f"-c{connections}",
         f"-d{seconds}",
         "--timeout=30",
         f"-s{Path(__file__).with_suffix('.lua')}",
@@ -68,7 +69,8 @@ def rate(target: Target, seconds: int) -> Rate:
         raise SystemExit(f"{totals['failures']} of {totals['requests']} requests to {target.path} failed.\n{logs}")
     wait_until_idle(target.processes)
     count = totals["requests"]
-    return Rate(count, count / totals["microseconds"] * 1e6, (cpu_seconds(target.processes) - before) / count * 1000)
+    cpu_ms = (cpu_seconds(target.processes) - before) / count * 1000
+    return Rate(count, count / totals["microseconds"] * 1e6, cpu_ms, totals["p99"] / 1000)
 
 
 def latencies(target: Target, count: int) -> list[float]:
@@ -102,6 +104,7 @@ def median_rate(rates: list[Rate]) -> Rate:
         sum(each.requests for each in rates),
         statistics.median(each.per_second for each in rates),
         statistics.median(each.cpu_ms for each in rates),
+        statistics.median(each.p99_ms for each in rates),
     )
 
 
@@ -115,10 +118,10 @@ def cpu_seconds(processes: Sequence[Process]) -> float:
 
 def wait_until_idle(processes: Sequence[Process], seconds: int = 60) -> None:
     """So that one contender's backlog is not charged to the next."""
-    for _ in range(seconds if processes else 0):
+    for _ in range(2 * seconds if processes else 0):
         before = cpu_seconds(processes)
-        time.sleep(1)
-        if cpu_seconds(processes) - before < 0.15:
+        time.sleep(0.5)
+        if cpu_seconds(processes) - before < 0.08:
             return
 
 

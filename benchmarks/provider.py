@@ -77,9 +77,12 @@ class Answers:
 
 
 _choice = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
+# Most of a long prompt was read from the cache.
+_cached = {"prompt_tokens": 5000, "completion_tokens": 8, "prompt_tokens_details": {"cached_tokens": 4900}}
 ANSWERS = {
     b"/v1/chat/completions": Answers(_completion("chat.completion", [_choice], usage=USAGE), _chat_events),
     b"/v1/messages": Answers(json.dumps(_message([{"type": "text", "text": ANSWER}], "end_turn")), _messages_events),
+    b"/cached/v1/chat/completions": Answers(_completion("chat.completion", [_choice], usage=_cached), _chat_events),
 }
 
 
@@ -121,6 +124,7 @@ class Provider(Process):
     def __init__(self, directory: Path) -> None:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/v1"
+        self.cached_url = f"http://127.0.0.1:{self.port}/cached/v1"
         command = [sys.executable, "-m", __name__, self.port]
         super().__init__(
             "provider", command, directory, ready=lambda: answers(self.port, "/"), cwd=Path(__file__).parents[1]

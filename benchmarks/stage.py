@@ -21,6 +21,11 @@ def chats(text: str = QUESTION, users: int = USERS) -> list[dict[str, Any]]:
     return [{"model": "auto", "messages": messages, "max_tokens": 100, "user": f"user-{user}"} for user in range(users)]
 
 
+def target_on(deployment: Deployment, path: str, bodies: Any, key: str) -> load.Target:
+    processes = [*deployment.webs, deployment.worker, deployment.postgres, deployment.redis]
+    return load.Target(deployment.webs[0].port, path, bodies, {"Authorization": f"Bearer {key}"}, processes)
+
+
 class Stage(contextlib.ExitStack):
     def __init__(self, rounds: int, seconds: int, requests: int) -> None:
         super().__init__()
@@ -60,18 +65,14 @@ class Stage(contextlib.ExitStack):
         load.wait_until_idle(self.ours("").processes)
 
     def ours(self, path: str, bodies: Any = (), budgeted: bool = False) -> load.Target:
-        each = self.deployment
-        headers = {"Authorization": f"Bearer {self.keys[budgeted]}"}
-        return load.Target(
-            each.webs[0].port, path, bodies, headers, [each.webs[0], each.worker, each.postgres, each.redis]
-        )
+        return target_on(self.deployment, path, bodies, self.keys[budgeted])
 
     def theirs(self, peer: Peer, bodies: Any) -> load.Target:
         return load.Target(peer.port, CHAT, bodies, peer.headers, [peer])
 
     def warm_up(self, target: load.Target) -> None:
         load.latencies(target, 5)  # a refusal is shown here with its reason; wrk would only count it
-        load.rate(target, self.seconds)
+        load.rate(target, min(self.seconds, 2))
 
     def rates(self, targets: dict[str, load.Target]) -> dict[str, load.Rate]:
         for target in targets.values():

@@ -17,7 +17,7 @@ def main():
     parser = argparse.ArgumentParser("make drills", description=__doc__)
     parser.add_argument("faults", nargs="*", help=f"default: all of {', '.join(names)}")
     parser.add_argument("--short", action="store_true", help="one fault of each kind, as in CI")
-    parser.add_argument("--seconds", type=float, default=4, help="how long an outage is watched; default: %(default)s")
+    parser.add_argument("--seconds", type=float, default=3, help="how long an outage is watched; default: %(default)s")
     parser.add_argument("--logs", action="store_true", help="print what the servers logged")
     options = parser.parse_args()
     if unknown := set(options.faults) - set(names):
@@ -35,7 +35,7 @@ def main():
             for fault in chosen:
                 outcome = drill(deployment, provider.url, fault, options.seconds)
                 failed += bool(outcome.failures)
-                print(f"{'FAILED' if outcome.failures else 'passed'}  {fault.name:17}{outcome.summary}", flush=True)
+                print(f"{'FAILED' if outcome.failures else 'passed'}  {fault.name:18}{outcome.summary}", flush=True)
                 for failure in outcome.failures:
                     print(f"        {failure}", flush=True)
         finally:

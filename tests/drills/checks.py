@@ -6,11 +6,14 @@ from collections import Counter, defaultdict
 from tests.drills.traffic import COST_NANOS, DOLLAR, PATIENCE, TIGHT_CAP_NANOS, USAGE
 from tests.support.processes import eventually
 
-DECIDING = ("route", "hold", "action")
-SERVING = (*DECIDING, "settle", "chat")
-NEEDS_THE_DATABASE = ("hold", "action", "settle", "settle unbudgeted", "cancel", "chat", "publish")
+DECIDING = ("route", "hold", "crowd", "action")
+SERVING = ("route", "hold", "action", "settle", "chat")
+OF_THE_TIGHT_BUDGET = ("crowd", "cancel")
+NEEDS_THE_DATABASE = ("hold", "crowd", "action", "settle", "settle unbudgeted", "cancel", "chat", "publish")
 # Well under the second for which a process waits on Redis before it gives up on it.
 PROMPT_SECONDS = 0.5
+# Under the five seconds for which PostgreSQL waits for a lock.
+UNHURT_SECONDS = 4
 
 
 def _some(calls, complaint):
@@ -23,6 +26,10 @@ def no_request_hung_or_crashed(calls, excused):
     yield from _some([call for call in calls if call.status not in (None, 503) and call.status >= 500], "crashed")
     heard = [call for call in calls if call.web is not excused]
     yield from _some([call for call in heard if call.status is None], f"had no answer within {PATIENCE} s")
+
+
+def no_process_has_died(deployment):
+    yield from (f"{part.name} has died" for part in (*deployment.webs, deployment.worker) if not part.running)
 
 
 def service_is_whole(calls, when, kinds=(*SERVING, "publish")):
@@ -43,7 +50,8 @@ def failure_table_holds(part, calls):
     if (usual := statistics.median(call.seconds for call in routes)) > PROMPT_SECONDS:
         yield f"a route usually took {usual:.1f} s during the outage"
     if part == "postgres":
-        yield from _some([call for call in routes if not call.ok], "routes failed with no database")
+        failed = [call for call in calls if call.kind in ("route", "chat unbudgeted") and not call.ok]
+        yield from _some(failed, "unbudgeted requests failed with no database")
         passed = [call for call in calls if call.kind in NEEDS_THE_DATABASE and call.status != 503]
         yield from _some(passed, "did not get 503 with no database")
     elif part == "redis":
@@ -56,6 +64,14 @@ def failure_table_holds(part, calls):
         yield from service_is_whole([call for call in calls if call.kind != "publish"], "with one web process", SERVING)
     else:
         yield from service_is_whole(calls, f"with no {part}")
+
+
+def other_projects_are_unhurt(calls):
+    others = [call for call in calls if call.kind not in OF_THE_TIGHT_BUDGET]
+    yield from service_is_whole(others, "while another project's balance was locked")
+    yield from _some([call for call in others if call.seconds > UNHURT_SECONDS], "waited for another project's lock")
+    if (usual := statistics.median(call.seconds for call in others)) > PROMPT_SECONDS:
+        yield f"a request usually took {usual:.1f} s while another project's balance was locked"
 
 
 def new_policies_arrive(calls):
@@ -72,10 +88,11 @@ def new_policies_arrive(calls):
 
 def wait_for_the_audit(deployment):
     def caught_up():
-        waiting = deployment.redis.client.xlen("routingplane:results") if deployment.redis else 0
+        redis = deployment.redis and deployment.redis.client
+        waiting = redis and (redis.xlen("routingplane:results") or redis.exists("routingplane:settlements"))
         return not waiting and not deployment.sql("SELECT 1 FROM billing_ticket WHERE NOT audited LIMIT 1")
 
-    eventually(caught_up, 30, "the audit has been written")
+    eventually(caught_up, 60, "the audit has been written")
 
 
 def missing_from_the_audit(deployment, calls):
@@ -121,7 +138,9 @@ def the_ledger_is_whole(deployment, calls):
         decision for (decision,) in deployment.sql("SELECT decision_id FROM billing_entry WHERE kind = 'hold'")
     )
     unheld = [
-        call for call in calls if call.kind in ("hold", "action") and call.status == 200 and holds[call.body["id"]] != 1
+        call
+        for call in calls
+        if call.kind in ("hold", "crowd", "action") and call.status == 200 and holds[call.body["id"]] != 1
     ]
     yield from _some(unheld, "budgeted decisions ran without exactly one hold")
     verified = deployment.run("ledger", "verify", check=False)

@@ -1,5 +1,6 @@
 """The faults, and what callers are promised while each one lasts."""
 
+import contextlib
 import shutil
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ DROP_CONNECTIONS = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE
 
 @dataclass
 class Fault:
-    """`outage` says which row of the failure table applies between `begin` and `end`, if one does."""
+    """If it is an `outage`, the failure table's row for `part` applies between `begin` and `end`."""
 
     name: str
     part: str
@@ -24,6 +25,8 @@ class Fault:
     end: Callable = lambda part: None
     outage: bool = True
     loses_redis_data: bool = False
+    crashes_web: bool = False
+    locks_tight_budget: bool = False
     short: bool = False
 
     def target(self, deployment):
@@ -61,6 +64,24 @@ def _kill_and_lose_the_disk(part, deployment):
     shutil.rmtree(deployment.directory / "appendonlydir")
 
 
+def _kill_then_crash_a_web_process(part, deployment):
+    """The process has by then answered gateway calls that it could not book. Its replacement finds no database."""
+    part.kill()
+    time.sleep(2)
+    deployment.webs[0].crash()
+
+
+_locks = contextlib.ExitStack()
+
+
+def _lock_a_balance(part, deployment):
+    _locks.enter_context(part.balances_locked("tight"))
+
+
+def _unlock(part):
+    _locks.close()
+
+
 def _start(part):
     part.start()
 
@@ -90,9 +111,12 @@ FAULTS = [
     Fault("restart-redis", "redis", _stop, _start),
     Fault("empty-redis", "redis", lambda part, _: part.empty(), outage=False, loses_redis_data=True, short=True),
     Fault("lose-redis", "redis", _kill_and_lose_the_disk, _start, loses_redis_data=True),
-    Fault("kill-postgres", "postgres", _kill, _start, short=True),
+    Fault("fill-redis", "redis", lambda part, _: part.fill(), lambda part: part.make_room(), short=True),
+    Fault("kill-postgres", "postgres", _kill, _start),
+    Fault("crash-in-outage", "postgres", _kill_then_crash_a_web_process, _start, crashes_web=True, short=True),
     Fault("freeze-postgres", "postgres", _freeze, _thaw),
     Fault("restart-postgres", "postgres", _stop, _start),
     Fault("read-only", "postgres", lambda part, _: _set_read_only(part, "on"), partial(_set_read_only, value="off")),
     Fault("drop-connections", "postgres", _drop_connections, outage=False),
+    Fault("lock-balance", "postgres", _lock_a_balance, _unlock, outage=False, locks_tight_budget=True, short=True),
 ]

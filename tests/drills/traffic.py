@@ -16,6 +16,7 @@ COST_NANOS = 1_000_000
 TIGHT_CAP_NANOS = 2_500_000_000
 DOLLAR = {"model": "plain", "input_tokens": 1_000_000, "max_output_tokens": 0}
 SMALL = {"model": "auto", "input_tokens": 2000, "max_output_tokens": 0}
+USUAL_KINDS = {"route", "hold", "action", "chat", "chat unbudgeted", "publish"}
 
 
 @dataclass
@@ -91,6 +92,16 @@ class Traffic:
             for caller in self._callers:
                 caller.result()
 
+    def watch(self, seconds):
+        """Waits that long, and longer on a slow machine, until each usual kind of call has been made and has ended."""
+        began = time.monotonic()
+        time.sleep(seconds)
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            if {call.kind for call in self.calls if call.started > began} >= USUAL_KINDS:
+                return
+            time.sleep(0.1)
+
     def _keep_up(self, habit):
         """Requests go on arriving while earlier ones hang, as they do in life."""
         turns = []
@@ -141,7 +152,7 @@ class Traffic:
 
     def crowd(self):
         # A short life, since a hold whose answer was lost would otherwise block the budget for an hour.
-        decided = self.send("hold", "/v1/route", {**DOLLAR, "project": "tight", "ttl_seconds": 2})
+        decided = self.send("crowd", "/v1/route", {**DOLLAR, "project": "tight", "ttl_seconds": 2})
         if decided.ok:
             time.sleep(random.uniform(0.05, 0.4))
             self.insist("cancel", f"/v1/decisions/{decided.body['id']}/cancel", None, decided.body["id"])

@@ -1,0 +1,1 @@
+from tests.deploy.conftest import halfway  # noqa: F401
