@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from routingplane.gateway.protocols import Target, open_reply, read_request
 
 from routingplane.gateway.checks import flaw_in
+from routingplane.gateway.protocols import Target, open_reply, read_request
 from tests.routingplane.gateway.conftest import HI
 from tests.routingplane.gateway.providers import Provider, completion
 

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from routingplane.gateway.protocols import read_request, write_request
 
+from routingplane.gateway.protocols import read_request, write_request
 from routingplane.gateway.providers.endpoints import endpoint_of
 from routingplane.gateway.upstream import Upstream
 from rules.engine.document import Item, Provider

@@ -2,13 +2,13 @@ import json
 import tracemalloc
 
 import pytest
-from routingplane.gateway.protocols import Target, read_request, write_request
-from routingplane.gateway.protocols.fields import NULL
 
 from routingplane.access.caller import Caller
 from routingplane.core.errors import Invalid
 from routingplane.gateway.entry import complete
 from routingplane.gateway.hints import read_hints
+from routingplane.gateway.protocols import Target, read_request, write_request
+from routingplane.gateway.protocols.fields import NULL
 
 
 def read_chat(data, headers):
