@@ -20,7 +20,7 @@ from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
 
-__all__ = ["Limit", "Payer", "payers"]
+__all__ = ["Limit", "Payer", "payer", "payers"]
 MAX_CAPS = 10_000
 zones = cache(available_timezones)
 
@@ -78,6 +78,11 @@ def check_path_segment(value: str, param: str) -> None:
     """A project's id and a budget's name are parts of URLs. Clients and proxies rewrite these ones."""
     if "/" in value or value.strip() in ("", ".", ".."):
         raise Invalid(f'`{param}` may not be blank, "." or "..", or contain a slash, since it is part of URLs.', param)
+
+
+def payer(project_id: str) -> Payer | None:
+    """A project that another process has only just made is found too."""
+    return payers.get().get(project_id) or payers.fresh().get(project_id)
 
 
 @transaction.atomic

@@ -93,6 +93,7 @@ INSTALLED_APPS = [
     "rules.learning",
     "rules",
     "trials",
+    "trials.judge",
     "billing",
     "billing.alerts",
     "billing.spend",
@@ -107,6 +108,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "routingplane.server.middleware.refuse_nul",
     "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -132,7 +134,8 @@ TEMPLATES = [
 ]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
-USE_I18N = False
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 WHITENOISE_AUTOREFRESH = DEBUG
@@ -203,6 +206,6 @@ LOGGING = {
         "django.request": {"level": "ERROR"},
         # While Redis is away it would log a traceback for every tick. The worker says so once.
         "celery.beat": {"level": "CRITICAL"},
-        **{name: {"level": env.str("LOG_LEVEL", "WARNING")} for name in ("routingplane", "rules", "billing")},
+        **{name: {"level": env.str("LOG_LEVEL", "WARNING")} for name in ("routingplane", "rules", "trials", "billing")},
     },
 }

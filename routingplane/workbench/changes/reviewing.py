@@ -50,7 +50,7 @@ def draft_page(request: HttpRequest) -> HttpResponseBase:
         "live": live,
         "mode": MODES[mode],
         "form": ModeForm(initial={"mode": mode}),
-        "log": showing.reviewshowing.log(),
+        "log": showing.review_log(),
         "variables_digest": _variables_digest(),
         "own_variables": environment_diff(variables if state.enabled else live.environment, publish.own_environment()),
     }

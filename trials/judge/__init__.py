@@ -1,0 +1,1 @@
+"""A model that scores a share of the gateway's answers, and the examples that routers learn from."""
