@@ -14,7 +14,7 @@ from django.test import Client
 
 from routingplane.access import key_management, keys
 from routingplane.access.key_management import KeyTerms
-from routingplane.access.models import ApiKey
+from routingplane.access.models import ApiKey, KeyEvent
 from rules import publish
 from rules.engine.document import parse
 from tests.support.deployment import COMMAND, clean_environment
@@ -28,6 +28,8 @@ class Api:
         _, self.key = key_management.create(KeyTerms(f"{role} tests", role, project), terms.pop("created_by", "tests"))
         if terms:
             row = ApiKey.objects.filter(digest=keys.digest(self.key))
+            if "id" in terms:
+                KeyEvent.objects.filter(key__in=row).update(key=terms["id"])
             row.update(**terms)
             keys.changed(row.get())
         self.client = Client(headers={"Authorization": f"Bearer {self.key}"})

@@ -209,7 +209,7 @@ def test_someone_with_no_role_sees_nothing(staff):
         "rules/rule/",
         "rules/rule/words/",
         "rules/settings/",
-        "catalog/item/auto/change/",
+        "catalog/virtualmodel/auto/change/",
         "catalog/item/prices/",
     ):
         assert nobody.get(f"/admin/{page}").status_code == 403, page

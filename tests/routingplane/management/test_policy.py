@@ -71,13 +71,16 @@ def test_under_review_apply_writes_only_the_draft():
 
 
 @pytest.mark.parametrize(
-    ("source", "files", "model"),
-    [("refly", ["provider_items.csv", "routing_rules.csv"], "pi-sonnet"), ("litellm", ["litellm.yaml"], "claude")],
+    ("source", "files", "model", "remark"),
+    [
+        ("refly", ["provider_items.csv", "routing_rules.csv"], "pi-sonnet", "is left out"),
+        ("litellm", ["litellm.yaml"], "claude", "Not carried over: general_settings.master_key"),
+    ],
 )
-def test_what_is_imported_can_be_applied(api, tmp_path, source, files, model):
+def test_what_is_imported_can_be_applied(api, tmp_path, source, files, model, remark):
     run("import", source, *(SAMPLES / name for name in files), "-o", written := tmp_path / "imported.yaml")
     assert publish.newest().number == 1
-    assert "is left out" in written.read_text(encoding="utf-8")
+    assert remark in written.read_text(encoding="utf-8")
     run("policy", "apply", written)
     assert api.route(model=model)["selected"]["model"] == "claude-sonnet-4-5"
 
