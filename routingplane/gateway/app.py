@@ -46,7 +46,7 @@ async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
         if not (flaw := await threads.run(flaw_in, run.answers, admitted.incoming.request)):
             break
         try:
-            routed = await escalate(run.record, by_gateway=True)
+            routed = await threads.run_for(run.record.project, escalate, run.record, by_gateway=True)
             if routed.repeat or routed.record.status != "run":
                 break
             run = await Run(exchange, admitted._replace(routed=routed)).serve()

@@ -27,7 +27,7 @@ from rules.catalog.secrets import keyring
 from rules.catalog.service import service
 from rules.engine.decision import Choice
 from rules.engine.fit import Fit
-from rules.engine.pricing import rounded
+from rules.engine.pricing import Tokens, rounded
 from rules.engine.vocabulary import EMBEDDINGS
 
 # Items on probation, to which a request of this process is on its way.
@@ -260,6 +260,7 @@ class Run:
         """
         milliseconds = round((time.monotonic() - started) * 1000)
         abandoned = failure is None or failure.kind == "timeout"
+        tokens: Tokens | None
         if attempt.begun or (abandoned and attempt.reached):
             tokens, self._estimated = attempt.tokens(self.record.request.input_tokens or 0)
         else:
