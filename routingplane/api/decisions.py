@@ -24,6 +24,7 @@ from rules.engine.vocabulary import Id, Label
 _TAG = "decisions"
 _DECIDED = {200: Decision, 202: Decision, 422: Decision}
 _HTTP = {"paused": 202, "rejected": 422}
+_ANNOTATIONS = ("score", "escalated_to", "judge_score", "judged_by")
 
 
 class Nothing(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,7 +73,7 @@ class Decisions(Listing):
             "id__lt": query.until and id_at(_instant(query.until, "until")),
         }
         rows = Result.objects.filter(**{name: value for name, value in wanted.items() if value})
-        return self.paged(rows.only("record", "score", "escalated_to"), _listed)
+        return self.paged(rows.only("record", *_ANNOTATIONS), _listed)
 
 
 def _instant(text: str, param: str) -> datetime:
@@ -84,8 +85,12 @@ def _instant(text: str, param: str) -> datetime:
 
 
 def _listed(row: Result) -> Decision:
-    body = answers.decision(decode(row.record))
+    return _annotated(answers.decision(decode(row.record)), row)
+
+
+def _annotated(body: Decision, row: Result) -> Decision:
     body.score, body.escalated_to = row.score, row.escalated_to or None
+    body.judge_score, body.judged_by = row.judge_score, row.judged_by or None
     return body
 
 
@@ -116,11 +121,10 @@ def _in_full(record: Record) -> Decision:
     body.trace = answers.trace(record)
     try:
         with database.required():
-            row = Result.objects.filter(id=record.id).values_list("score", "escalated_to").first() or (None, "")
-        body.score, body.escalated_to = row[0], row[1] or None
+            row = Result.objects.filter(id=record.id).only(*_ANNOTATIONS).first()
     except Unavailable:
-        pass
-    return body
+        return body
+    return _annotated(body, row or Result(judged_by="", escalated_to=""))
 
 
 class OneDecision(_OnDecision):

@@ -62,9 +62,14 @@ class Result(models.Model):
     warmth = models.CharField(max_length=10, blank=True, db_default="", help_text="Of its session. See `warmth.py`.")
     estimated = models.BooleanField(db_default=False, help_text="Its cost is from an estimate of its tokens.")
     unpriced = models.BooleanField(db_default=False, help_text="The model that served has no price.")
+    # On a call that the judge made: the decision that it is about.
+    judging = models.CharField(max_length=40, blank=True, db_default="")
     record = models.TextField()
     # These are not in the record, and a new revision leaves them alone.
     score = models.FloatField(null=True)
+    # `score` is a person's feedback. This one was given by the model `judged_by`.
+    judge_score = models.FloatField(null=True)
+    judged_by = models.CharField(max_length=MAX_ID, blank=True, db_default="")
     escalated_to = models.CharField(max_length=40, blank=True, db_default="")
     cost_correction = models.BigIntegerField(null=True, help_text="The part of the cost that repricing added.")
     credits_correction = models.BigIntegerField(null=True)
@@ -82,6 +87,7 @@ class Result(models.Model):
             models.Index(fields=["period_at"], name="result_by_time"),
             *(_by_time(column) for column in ("project", "scene", "strategy", "item", "status", "policy_version")),
             *(_by_time(column, sparse=True) for column in ("user_id", "agent", "rule", "code", "key_id")),
+            models.Index(fields=["project", "period_at"], name="result_judged", condition=Q(judge_score__isnull=False)),
             # The constraint's index finds every other action.
             models.Index(
                 fields=["action_result_id"],

@@ -58,6 +58,9 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     warmth: str = ""
     estimated: bool = False
     unpriced: bool = False
+    judging: str = ""
+    judge_score: float | None = None
+    judged_by: str = ""
     record: str = ""
 
     def correct(self, cost: int | None, credits: int | None) -> None:
@@ -70,6 +73,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     def inherit(self, earlier: "Row") -> None:
         """Take over what is no part of the record."""
         self.score, self.escalated_to = earlier.score, earlier.escalated_to
+        self.judge_score, self.judged_by = earlier.judge_score, earlier.judged_by
         # The previous release drops these facts when it moves a record.
         self.key_id, self.protocol = self.key_id or earlier.key_id, self.protocol or earlier.protocol
         if earlier.status == "settled":
@@ -114,6 +118,7 @@ def row(record: Record) -> Row:
         key_id=record.facts.key.id if record.facts.key else "",
         protocol=record.facts.gateway.protocol if record.facts.gateway else "",
         warmth=warmth(record),
+        judging=record.facts.judging or "",
         estimated=record.charged is not None,
         record=encode(record).decode(),
     )

@@ -56,7 +56,11 @@ class Settlement(msgspec.Struct):
 
 
 class Decision(msgspec.Struct):
-    """`selected` is null unless the request was allowed to run."""
+    """`selected` is null unless the request was allowed to run.
+
+    `score` is a person's feedback, and `judge_score` is what the model `judged_by` gave. `judging` is set on a call that
+    the judge made, and names the decision that it is about.
+    """
 
     id: str
     status: Status
@@ -82,8 +86,11 @@ class Decision(msgspec.Struct):
     key: KeyName | None
     escalated_from: str | None
     settlement: Settlement | None
+    judging: str | None
     escalated_to: str | None | UnsetType = UNSET
     score: float | None | UnsetType = UNSET
+    judge_score: float | None | UnsetType = UNSET
+    judged_by: str | None | UnsetType = UNSET
     trace: Trace | UnsetType = UNSET
 
 
@@ -114,6 +121,7 @@ def decision(record: Record) -> Decision:
         facts.key,
         facts.escalation.parent if facts.escalation else None,
         settlement(record) if record.settlement else None,
+        facts.judging,
     )
 
 

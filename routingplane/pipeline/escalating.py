@@ -9,7 +9,7 @@ from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, new_id
 from routingplane.core import database
-from routingplane.core.errors import Forbidden
+from routingplane.core.errors import Forbidden, Invalid
 from routingplane.core.threads import run_inline
 from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
@@ -22,11 +22,22 @@ from rules.engine.request import Escalation, Facts
 
 
 def score(record: Record, value: float) -> None:
-    """A later score replaces an earlier one."""
+    """A person's feedback. A later score replaces an earlier one."""
+    _annotate_score(record, score=value)
+
+
+def score_by_model(record: Record, value: float, model: str) -> None:
+    """The score that the item `model` gave as a judge. It is kept apart from a person's, and never replaces that."""
+    if not 0 <= value <= 1:
+        raise Invalid(f"A score is from 0 to 1, and {value} is not.", "score")
+    _annotate_score(record, judge_score=value, judged_by=model)
+
+
+def _annotate_score(record: Record, **columns: float | str) -> None:
     if not record.has_run:
         raise cannot(record, "scored")
     with database.required(), database.brief():
-        results.annotate(record, score=value)
+        results.annotate(record, **columns)
 
 
 def escalate(

@@ -38,7 +38,7 @@ def note_caller(facts: Facts, caller: Caller | None) -> Facts:
 async def note_moment(facts: Facts, request: Request, payer: Payer) -> Facts:
     """What bears on every request."""
     facts.budgeted = bool(payer.limits and payer.budgets_for(spender(request, facts)))
-    facts.prepaid = payer.prepaid
+    facts.prepaid = payer.prepaid and not facts.judging
     facts.out_of_service = service.get().out_at(facts.now, request.project) or None
     if request.user_id:
         facts.preferences = await preferences.for_request(request.user_id, request.scene or "chat")

@@ -70,9 +70,15 @@ async def route(
     traceparent: str | None = None,
     now: datetime | None = None,
     draft: Snapshot | None = None,
+    judging: str | None = None,
 ) -> Routed:
-    """`caller` is None for the admin's own requests. A dry run may be decided by a `draft` of the policy."""
+    """`caller` is None for the admin's own requests. A dry run may be decided by a `draft` of the policy.
+
+    `judging` marks a call of the judge, with the id of the decision that it is about. Such a call has no user and no
+    key. It is booked to the project, costs no credits, and takes no part in trials or rollouts.
+    """
     assert asked.dry_run or not draft
+    assert not (judging and (caller or asked.user_id))
     started, now = perf_counter(), now or datetime.now(UTC)
     request = asked.stored()
     if caller:
@@ -80,8 +86,9 @@ async def route(
     request.project = request.project or DEFAULT_PROJECT
     if request.input_tokens is None and asked.prompt:
         request.input_tokens = estimate_tokens(asked.prompt)
-    payer, policy = await payer_of(request, caller.id if caller else None), draft or snapshot.live.get()
-    facts = note_caller(Facts(new_id(now), now), caller)
+    payer = await (_project_of(request) if judging else payer_of(request, caller.id if caller else None))
+    policy = draft or snapshot.live.get()
+    facts = note_caller(Facts(new_id(now), now, judging=judging), caller)
     if gateway:
         facts.assumed_output, facts.gateway = gateway.assumed_output, gateway.facts
         facts.output_is_ceiling, facts.choices = gateway.output_is_ceiling, gateway.choices
@@ -101,9 +108,14 @@ async def route(
     return routed
 
 
-async def payer_of(request: Request, key_id: str | None = None) -> Payer:
+async def _project_of(request: Request) -> Payer:
     if not (payer := await projects.payers.find(request.project or DEFAULT_PROJECT)):
         raise Invalid(f'No project has the id "{request.project}".', "project", code="unknown_project")
+    return payer
+
+
+async def payer_of(request: Request, key_id: str | None = None) -> Payer:
+    payer = await _project_of(request)
     payer.require_user(Spender(request.user_id, key_id, request.metadata))
     return payer
 

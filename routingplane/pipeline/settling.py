@@ -132,6 +132,10 @@ async def settle(
             items = {billed_as, *(each.item for each in (*tries, call))}
             repriced = await threads.run(repriced_rates, items, record.period_at)
         *failed, charge = _price(policy, repriced, tries, call, billed_as)
+        if record.facts.judging:
+            charge.credits = None
+            charge.detail.pop("credits", None)
+            charge.detail["judging"] = record.facts.judging
         charge.held, charge.held_credits = -(record.held or 0), -record.held_credits
         if estimated:
             charge.detail["estimated"] = True

@@ -162,6 +162,8 @@ class Facts(msgspec.Struct, omit_defaults=True):
     running: dict[str, int] | None = None
     gateway: GatewayFacts | None = None
     session: SessionFacts | None = None
+    # Set on a call that the judge makes: the id of the decision that it is about.
+    judging: str | None = None
 
 
 def estimate_tokens(text: str) -> int:
