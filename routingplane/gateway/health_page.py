@@ -112,6 +112,8 @@ def _test(request: HttpRequest, model: Model, provider: Provider) -> None:
     try:
         milliseconds = asyncio.run(_probe(upstream))
     except Failure as failure:
+        # As one caller's failure, it marks the model and does not by itself take it out of service.
+        health.failed(model.id, "doubt", failure.summary, caller="connection test")
         said = f" It said: {failure.said[:300]}" if failure.said else ""
         messages.error(request, f"{model.id} did not answer: {failure.summary}.{said}")
     else:

@@ -13,8 +13,7 @@ from django.contrib.admin.utils import quote, unquote
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.middleware.csrf import get_token
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
@@ -125,9 +124,6 @@ class RowAdmin(ListAdmin):
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        if "_token" in request.GET:
-            # The form asks before it posts, since a post after the sign-in has expired would be lost.
-            return JsonResponse({"token": get_token(request)})
         row = self._row(request, object_id)
         writable = self.has_add_permission(request) if object_id is None else self.has_change_permission(request, row)
         if not writable and (request.method == "POST" or not object_id or not self.has_view_permission(request, row)):

@@ -11,8 +11,8 @@ from django import forms
 from django.db.models import Model
 
 from routingplane.core.errors import Refusal, invalid_from
+from rules import workflow
 from rules.admin.fields import Optional
-from rules.review import workflow
 
 T = TypeVar("T")
 # Not part of any policy, and changed without a form.

@@ -15,12 +15,11 @@ from django.utils.html import format_html
 
 from routingplane.core import database
 from routingplane.core.errors import Conflict, Invalid
-from rules import publish
+from rules import publish, workflow
 from rules.admin.base import Change, RowAdmin
 from rules.engine.vocabulary import MAX_COUNT
+from rules.findings import current_findings
 from rules.models import Rule
-from rules.review import workflow
-from rules.review.findings import current_findings
 from rules.review.lint import Finding
 
 _POSITION = forms.IntegerField(min_value=-MAX_COUNT, max_value=MAX_COUNT)

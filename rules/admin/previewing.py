@@ -17,8 +17,8 @@ def rule_from(data: QueryDict) -> parts.Rule:
     if key and not stored:
         raise Invalid(f'The rule "{key}" has been deleted.')
     form = RuleForm(data, instance=stored)
-    if not form.is_valid():
-        raise Invalid(" ".join(form.faults()))
+    if faults := form.faults():
+        raise Invalid(" ".join(faults))
     return form.part
 
 

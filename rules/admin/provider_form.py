@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from routingplane.core.errors import Invalid
-from rules import snapshot
+from rules import snapshot, workflow
 from rules.admin.fields import Headers, Values, tick
 from rules.admin.forms import RetiringForm, Section, convert
 from rules.admin.protocols import listed, protocol_fields, protocols_from_fields, protocols_to_fields
@@ -13,7 +13,6 @@ from rules.catalog import secrets
 from rules.catalog.models import Provider
 from rules.catalog.presets import BLANKS, PRESETS, Preset, preset_at
 from rules.engine import document as parts
-from rules.review import workflow
 
 
 def vendor_options() -> dict[str, dict[str, Any]]:

@@ -96,12 +96,15 @@ class RuleForm(TargetForm):
         self.part = convert(own | {"condition": condition, "target": self.target()}, parts.Rule)
         self.instance.name, self.instance.serves = self.part.name, self.part.serves
         self.instance.condition, self.instance.target = to_plain(self.part.condition), to_plain(self.part.target)
+        if self.adding and (twin := _twin_of(self.instance)):
+            self.doubts.append(f'The rule "{twin}" exists already, and is the same in everything but its id.')
 
     def faults(self) -> list[str]:
         return [
             f"{self[name].label}: {text}" if name in self.fields else str(text)
             for name, texts in self.errors.items()
             for text in texts
+            if name != "confirm"
         ]
 
     def when(self) -> list[forms.BoundField]:
@@ -109,6 +112,13 @@ class RuleForm(TargetForm):
 
     def unless(self) -> list[forms.BoundField]:
         return [self[name] for name in self.fields if name.startswith(conditions.UNLESS)]
+
+
+def _twin_of(rule: Rule) -> Rule | None:
+    """What a form that is sent a second time would add again."""
+    same = ("scene", "priority", "enabled", "shadow", "condition", "target", "serves")
+    namesakes = Rule.objects.filter(name=rule.name)
+    return next((each for each in namesakes if all(getattr(each, name) == getattr(rule, name) for name in same)), None)
 
 
 def _free_id(name: str) -> str:

@@ -23,9 +23,9 @@ from rules.admin.rule_form import RuleForm, from_query
 from rules.admin.usage import rules_by_virtual_model
 from rules.engine import document as parts
 from rules.engine.vocabulary import AUTO, ROUTED_SCENES
+from rules.findings import current_findings
 from rules.models import Rule
 from rules.review.describe import condition_in_words, rule_in_words, series, target_in_words
-from rules.review.findings import current_findings
 
 
 def _serving(scene: str) -> Q:

@@ -1,11 +1,10 @@
 import pytest
 
 from routingplane.core.errors import Conflict, Forbidden, Stale
-from rules import draft, publish
+from rules import draft, publish, workflow
 from rules.catalog import service
 from rules.catalog.models import Item
 from rules.models import Rule
-from rules.review import workflow
 from rules.tasks import refresh_policy
 
 

@@ -12,10 +12,9 @@ from routingplane.core.errors import NotFound
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
-from rules import draft, publish, snapshot
+from rules import draft, publish, snapshot, workflow
 from rules.engine.document import Document
 from rules.models import Version
-from rules.review import workflow
 from rules.review.diff import diff, environment_diff
 
 PAGE_SIZE = 50

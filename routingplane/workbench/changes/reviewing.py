@@ -17,8 +17,7 @@ from routingplane.core.errors import Invalid, Stale
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
-from rules import draft, publish, snapshot
-from rules.review import workflow
+from rules import draft, publish, snapshot, workflow
 from rules.review.diff import diff, environment_diff
 
 MODES = {

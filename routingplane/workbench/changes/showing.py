@@ -13,14 +13,13 @@ from django.shortcuts import redirect
 
 from routingplane.core.errors import Invalid, Refusal
 from routingplane.workbench.replay import runs
-from rules import draft, publish, snapshot
+from rules import draft, publish, snapshot, workflow
 from rules.engine.document import Document
 from rules.files.policy_file import write_policy
+from rules.findings import findings_of
 from rules.publish import Edit
-from rules.review import workflow
 from rules.review.describe import series
 from rules.review.diff import Change, diff, diff_text
-from rules.review.findings import findings_of
 
 VIEW = "rules.view_version"
 PUBLISH = "rules.publish_draft"

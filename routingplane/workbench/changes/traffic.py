@@ -24,7 +24,7 @@ def traffic_findings(policy: Policy, now: datetime | None = None) -> list[Findin
     return [*_idle_rules(policy, now), *_falling_scenes(Scope(now - DAY, now + DAY))]
 
 
-def _auto_requests(view: str, scope: Scope) -> Counter[str]:
+def _routed_requests(view: str, scope: Scope) -> Counter[str]:
     found = sums_by(view, scope, "scene", "routed", only=_COUNTS)
     return Counter({scene: sums.requests for (scene, routed), sums in found.items() if routed})
 
@@ -36,7 +36,7 @@ def _idle_rules(policy: Policy, now: datetime) -> list[Finding]:
     before = {rule.id: _behaviour(rule) for rule in snapshot.document_of(earlier).rules}
     # Seven whole days, and today so far.
     week = last_days(8, now)
-    hits, totals = rule_hits(week), _auto_requests("model", week)
+    hits, totals = rule_hits(week), _routed_requests("model", week)
     findings = []
     for rule in policy.document.rules:
         seen = totals[rule.scene] if rule.scene else totals.total()
@@ -44,16 +44,16 @@ def _idle_rules(policy: Policy, now: datetime) -> list[Finding]:
         starts_late = starts is not None and datetime.fromisoformat(starts) > now - WEEK
         had_its_week = before.get(rule.id) == _behaviour(rule) and not starts_late
         if rule.enabled and not rule.shadow and had_its_week and not hits[rule.id] and seen >= FEWEST_DECISIONS:
-            findings.append(Finding("no_hits", f"No hits in the last week, out of {seen:,} Auto requests.", rule.id))
+            findings.append(Finding("no_hits", f"No hits in the last week, out of {seen:,} routed requests.", rule.id))
     return findings
 
 
 def _behaviour(rule: Rule) -> tuple[object, ...]:
-    return rule.enabled, rule.shadow, rule.scene, rule.priority, rule.condition, rule.target
+    return rule.enabled, rule.shadow, rule.scene, rule.serves, rule.priority, rule.condition, rule.target
 
 
 def _falling_scenes(scope: Scope) -> list[Finding]:
-    totals = _auto_requests("model_hourly", scope)
+    totals = _routed_requests("model_hourly", scope)
     fallen: Counter[str] = Counter()
     for (scene, strategy), sums in sums_by("strategy_hourly", scope, "scene", "strategy", only=_COUNTS).items():
         fallen[scene] += sums.requests if strategy.startswith("fallback_") else 0
@@ -61,7 +61,7 @@ def _falling_scenes(scope: Scope) -> list[Finding]:
         Finding(
             "falling_through",
             f"In the {scene} scene, {fallen[scene] / totals[scene]:.0%} of the last day's {totals[scene]:,} "
-            "Auto requests fell through to the fallbacks.",
+            "routed requests fell through to the fallbacks.",
         )
         for scene in ROUTED_SCENES
         if totals[scene] >= FEWEST_DECISIONS and fallen[scene] >= FALLING_SHARE * totals[scene]

@@ -14,11 +14,10 @@ from unfold.widgets import UnfoldAdminFileFieldWidget
 from routingplane.core.errors import Invalid, Refusal
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
-from rules import draft, publish, snapshot
+from rules import draft, publish, snapshot, workflow
 from rules.files.faults import faults_in
 from rules.files.policy_file import errors_located, read_policy
 from rules.files.yaml_reader import MAX_BYTES
-from rules.review import workflow
 from rules.review.diff import diff
 
 # A file replaces every table, so it takes the right to publish, not that to change one of them.

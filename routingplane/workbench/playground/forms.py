@@ -35,7 +35,7 @@ def _split(text: str) -> list[str]:
 
 
 class RequestForm(forms.Form):
-    model = _name("Model", "auto, a tier or a model. Empty is the scene's default.", "models")
+    model = _name("Model", "auto, a virtual model, a tier or a model. Empty is the scene's default.", "models")
     scene = forms.ChoiceField(choices=choices(SCENES))
     project = forms.ChoiceField(choices=lambda: choices(tuple(sorted(projects.payers.fresh()))))
     user_id = _name("User")
@@ -77,6 +77,12 @@ class RequestForm(forms.Form):
 
     def has_further(self) -> bool:
         return any(each.value() or each.errors for each in self.further())
+
+    def forget_stale_count(self) -> None:
+        """The count of a past request is not that of a prompt which is typed now."""
+        if self.data.get("prompt") and "input_tokens" not in self.changed_data:
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self.data["input_tokens"] = ""
 
     def clean_metadata(self) -> dict[str, str]:
         lines = [line.partition("=") for line in self.cleaned_data["metadata"].splitlines() if line.strip()]

@@ -11,10 +11,9 @@ from routingplane.workbench import traffic
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay.comparing import DAYS, LIMIT, replay
 from routingplane.workbench.replay.impact import Impact
-from rules import publish, snapshot
+from rules import publish, snapshot, workflow
 from rules.engine.document import Document
 from rules.engine.stored import read_stored
-from rules.review import workflow
 
 AT_ONCE = 2000
 REUSED_FOR = timedelta(minutes=1)

@@ -6,9 +6,8 @@ from routingplane.core.errors import Invalid
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
-from rules import snapshot
+from rules import snapshot, workflow
 from rules.admin.previewing import document_with
-from rules.review import workflow
 
 SHOWN = 50
 

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
-from rules.review import workflow
+from rules import workflow
 from tests.routingplane.workbench.scenery import go_live, send
 from tests.rules.policies import document, rule
 

@@ -3,9 +3,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
 from routingplane.workbench.changes.urls import urlpatterns
-from rules import draft, publish
+from rules import draft, publish, workflow
 from rules.models import Rule
-from rules.review import workflow
 from tests.rules.policies import SAMPLES
 from tests.support.inprocess import Api
 
