@@ -12,6 +12,7 @@ from django.db.models import Q
 
 from billing.ledger import MAX_LINE
 from billing.models import Entry, Project, Repricing
+from billing.scopes import JUDGE_KEY
 from routingplane.core import database
 from routingplane.core.errors import Invalid
 from rules import snapshot
@@ -73,9 +74,9 @@ def repriced_rates(items: set[str], period_at: datetime) -> Repriced:
     """For a late report on a call of that instant: its policy version still has the rates that were corrected."""
     day, found = period_at.astimezone(UTC).date(), Repriced({}, {})
     runs = Repricing.objects.filter(item__in=items, first_day__lte=day, last_day__gte=day, previewed_at__gte=period_at)
-    for item, rates in runs.filter(rates__isnull=False).order_by("id").values_list("item", "rates"):
+    for item, rates in runs.order_by("id").values_list("item", "rates"):
         for name, tariffs in (("price", found.prices), ("credits", found.credits)):
-            if name in rates:
+            if rates and name in rates:
                 tariffs[item] = _tariff(msgspec.json.encode(rates[name]))
     return found
 
@@ -126,7 +127,7 @@ class _Corrector:
                 entry.cost, entry.detail["price"] = _within_limit(more), self.price
                 if was_unpriced := not had_price and last.item == self.item:
                     entry.detail["was_unpriced"] = True
-        if self.credits and last.billed_as == self.item:
+        if self.credits and last.billed_as == self.item and last.key_id != JUDGE_KEY:
             round_off = rounded_up_to_whole if self.rounds_up(last.policy_version) else rounded
             if more := round_off(_charge(self.credits, last)) - credits:
                 entry = made.setdefault(last.item, _correcting(last, last.item))

@@ -5,11 +5,30 @@ from base64 import b64encode
 
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext, pgettext_lazy
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.fields import choices
 from rules.engine.vocabulary import MAX_ID
 
-PERIODS = ("total", "day", "week", "month")
+PERIODS = {
+    "total": pgettext_lazy("period", "total"),
+    "day": pgettext_lazy("period", "day"),
+    "week": pgettext_lazy("period", "week"),
+    "month": pgettext_lazy("period", "month"),
+}
+KINDS = {
+    "hold": pgettext_lazy("ledger entry", "hold"),
+    "release": pgettext_lazy("ledger entry", "release"),
+    "charge": pgettext_lazy("ledger entry", "charge"),
+    "attempt": pgettext_lazy("ledger entry", "attempt"),
+    "expiry": pgettext_lazy("ledger entry", "expiry"),
+    "reversal": pgettext_lazy("ledger entry", "reversal"),
+    "correction": pgettext_lazy("ledger entry", "correction"),
+    "grant": pgettext_lazy("ledger entry", "grant"),
+    "refund": pgettext_lazy("ledger entry", "refund"),
+    "lapse": pgettext_lazy("ledger entry", "lapse"),
+}
 
 
 def new_webhook_secret() -> str:
@@ -17,8 +36,8 @@ def new_webhook_secret() -> str:
 
 
 class Project(models.Model):
-    id = models.CharField(primary_key=True, max_length=MAX_ID)
-    name = models.CharField(max_length=MAX_ID, blank=True)
+    id = models.CharField(_("id"), primary_key=True, max_length=MAX_ID)
+    name = models.CharField(_("name"), max_length=MAX_ID, blank=True)
     required_tags = models.JSONField(default=list, blank=True)
     webhook_url = models.CharField("webhook URL", max_length=4096, blank=True)
     webhook_secret = models.CharField(max_length=MAX_ID, default=new_webhook_secret, editable=False)
@@ -30,6 +49,7 @@ class Project(models.Model):
     low_credits = models.PositiveBigIntegerField(null=True, blank=True)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("project"), _("projects")
         ordering = ("id",)
 
     def __str__(self) -> str:
@@ -37,10 +57,10 @@ class Project(models.Model):
 
 
 class Budget(models.Model):
-    project = models.ForeignKey(Project, models.CASCADE, related_name="budgets")
-    name = models.CharField(max_length=MAX_ID)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="budgets", verbose_name=_("project"))
+    name = models.CharField(_("name"), max_length=MAX_ID)
     cap = models.PositiveBigIntegerField()
-    period = models.CharField(max_length=10, default="total", choices=choices(PERIODS))
+    period = models.CharField(_("period"), max_length=10, default="total", choices=PERIODS)
     timezone = models.CharField("time zone", max_length=64, default="UTC")
     per_user = models.BooleanField(default=False)
     per_key = models.BooleanField(default=False, db_default=False)
@@ -49,6 +69,7 @@ class Budget(models.Model):
     changed = models.BooleanField(default=True, db_default=True, editable=False)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("budget"), _("budgets")
         ordering = ("project_id", "name")
         indexes = (models.Index(fields=["id"], name="budget_changed", condition=Q(changed=True)),)
         constraints = (models.UniqueConstraint(fields=["project", "name"], name="budget_name_is_unique"),)
@@ -69,6 +90,7 @@ class CapChange(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
+        verbose_name, verbose_name_plural = _("cap change"), _("cap changes")
         ordering = ("-id",)
 
     def __str__(self) -> str:
@@ -84,7 +106,6 @@ class Entry(models.Model):
     SPENDING_KINDS = ("charge", "attempt", "expiry", "reversal", "correction")
     # These move a wallet and belong to no decision. Their `decision_id` is "grant-" and the id of their grant.
     WALLET_KINDS = ("grant", "refund", "lapse")
-    KINDS = ("hold", "release", *SPENDING_KINDS, *WALLET_KINDS)
 
     created_at = models.DateTimeField()
     period_at = models.DateTimeField(help_text="The instant whose period it counts in: that of its hold.")
@@ -93,7 +114,7 @@ class Entry(models.Model):
     decision_id = models.CharField(max_length=40)
     revision = models.PositiveIntegerField(null=True)
     line = models.PositiveSmallIntegerField(default=0)
-    kind = models.CharField(max_length=12, choices=choices(KINDS))
+    kind = models.CharField(max_length=12, choices=KINDS)
     held = models.BigIntegerField(default=0, help_text="The change in what is held.")
     cost = models.BigIntegerField(null=True, help_text="The change in what is spent. Empty where there is no price.")
     credits = models.BigIntegerField(null=True)
@@ -108,7 +129,7 @@ class Entry(models.Model):
     wallet = models.BigIntegerField(null=True, help_text="The change in the balance of the user's wallet.")
 
     class Meta:
-        verbose_name, verbose_name_plural = "ledger entry", "ledger"
+        verbose_name, verbose_name_plural = _("ledger entry"), _("ledger")
         permissions = (("reprice_entry", "Can reprice an item"),)
         constraints = (
             # Two changes from the same state of a decision collide here, so only one of them is booked.
@@ -121,7 +142,11 @@ class Entry(models.Model):
         )
 
     def __str__(self) -> str:
-        return f"Entry {self.pk}"
+        return gettext("Entry %(number)s") % {"number": self.pk}
+
+    @property
+    def is_of_a_decision(self) -> bool:
+        return self.kind not in self.WALLET_KINDS
 
 
 class Repricing(models.Model):
@@ -203,6 +228,7 @@ class Wallet(Balance):
 
     class Meta:
         proxy = True
+        verbose_name, verbose_name_plural = _("wallet"), _("wallets")
         default_permissions = ("view",)
 
 
@@ -272,7 +298,7 @@ class Ticket(models.Model):
     announced = models.BooleanField(default=False, db_default=False, help_text="Its pause has been announced.")
 
     class Meta:
-        verbose_name = verbose_name_plural = "paused work"
+        verbose_name = verbose_name_plural = _("paused work")
         indexes = (
             models.Index(fields=["project", "id"], name="ticket_paused", condition=Q(status="paused")),
             models.Index(fields=["project", "queue", "needs"], name="ticket_queue", condition=Q(status="paused")),
@@ -305,7 +331,7 @@ class Delivery(models.Model):
     last_error = models.CharField(max_length=MAX_ID, blank=True)
 
     class Meta:
-        verbose_name, verbose_name_plural = "webhook delivery", "webhook deliveries"
+        verbose_name, verbose_name_plural = _("webhook delivery"), _("webhook deliveries")
 
     def __str__(self) -> str:
         return self.id

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from billing.models import Budget, Project
 from billing.periods import Span, span_at
-from billing.scopes import WALLET, Scope, Spender, scope_of
+from billing.scopes import JUDGE_KEY, WALLET, Scope, Spender, scope_of
 from routingplane.core.caches import CachedRows
 from routingplane.core.errors import Invalid
 
@@ -55,13 +55,15 @@ class Payer:
         self._has_filters = any(limit.scope.id for limit in self.limits)
 
     def budgets_for(self, spender: Spender) -> list[Limit]:
+        if spender.key_id == JUDGE_KEY:
+            return [each for each in self.limits if not each.per_user and each.scope.counts(spender)]
         if not self._has_filters:
             return self.limits
         return [each for each in self.limits if not each.scope.id or each.scope.counts(spender)]
 
     def require_user(self, spender: Spender) -> None:
         """Refuses a call with no user that would need a user's own cap or wallet."""
-        if spender.user_id:
+        if spender.user_id or spender.key_id == JUDGE_KEY:
             return
         if self.prepaid:
             raise Invalid(f'Project "{self.id}" is prepaid, so `user_id` is required.', "user_id")
@@ -72,7 +74,7 @@ class Payer:
     def limits_for(self, spender: Spender) -> list[Limit]:
         """Everything that must have room for this spender's call: the budgets that apply, then the wallet."""
         budgets = self.budgets_for(spender)
-        return [*budgets, self.wallet] if self.wallet else budgets
+        return [*budgets, self.wallet] if self.wallet and spender.key_id != JUDGE_KEY else budgets
 
 
 def _load(ids: Collection[str] | None) -> dict[str, Payer]:

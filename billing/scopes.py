@@ -14,6 +14,8 @@ from rules.engine.request import MAX_METADATA_KEYS
 from rules.engine.vocabulary import Id, Text
 
 MAX_LISTED = 10_000
+# The key id of the judge's calls. No API key can have it. They are booked to the project, and never to a user.
+JUDGE_KEY = "judge"
 
 
 class Spender(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import BigIntegerField, CharField, Exists, F, OuterRef, Q, Subquery, Sum, Value
 from django.db.models.functions import Cast, Coalesce, Concat
@@ -42,16 +42,17 @@ def verify(on_difference: Callable[[str], object]) -> tuple[Size, int]:
 def _balances(scope: Scope, project: str = "") -> Iterator[str]:
     rows = scope.balances().filter(project=project) if project else scope.balances()
     sums = {f"true_{column}": ledger_total(scope, column) for column in ("spent", "held")}
-    for row in rows.values(
-        "project", "starts", "ends", "spent", "held", whose=F(scope.holder_column), **sums
-    ).iterator():
+    columns = ("project", "starts", "ends", "spent", "held")
+    found: Iterator[Any] = rows.values(*columns, whose=F(scope.holder_column), **sums).iterator()
+    for row in found:
         for column in ("spent", "held"):
             if (kept := row[column]) == (true := int(row[f"true_{column}"])):
                 continue
             whose = f'Project "{row["project"]}"' + (f', {scope.per} "{row["whose"]}"' if scope.per else "")
             if scope.is_wallet:
                 verb, sign = ("has", -1) if column == "spent" else ("holds", 1)
-                yield f"{whose}: the wallet {verb} {spell(sign * kept)} credits, but the ledger has {spell(sign * true)}."
+                has, should = spell(sign * kept), spell(sign * true)
+                yield f"{whose}: the wallet {verb} {has} credits, but the ledger has {should}."
                 continue
             span = row["starts"], row["ends"]
             period = "all time" if span == ALL_TIME else "{:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*span)

@@ -57,6 +57,10 @@ class Contents(NamedTuple):
     held: int
     expiring: list[Grant]
 
+    @property
+    def available(self) -> int:
+        return self.balance - self.held
+
 
 def contents(project: str, user_id: str, now: datetime) -> Contents:
     """Writes nothing. Credits that have expired are left out even if their lapse is not booked yet."""

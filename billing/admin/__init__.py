@@ -1,5 +1,4 @@
-from billing.admin import (
-    budgets,  # noqa: F401 - each registers its pages
-    ledger,  # noqa: F401 - each registers its pages
-    projects,  # noqa: F401 - each registers its pages
-)
+from billing.admin import budgets, cap_changes, deliveries, ledger, projects, wallets
+
+# Each module registers its pages.
+__all__ = ["budgets", "cap_changes", "deliveries", "ledger", "projects", "wallets"]

@@ -11,8 +11,8 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from billing import projects
+from billing.admin.base import ProjectFilter
 from billing.admin.gauges import gauge
-from billing.admin.ledger import ProjectFilter
 from billing.models import Budget, CapChange
 from billing.periods import span_at
 from billing.scopes import Only
@@ -81,7 +81,7 @@ class BudgetForm(RowForm):
         return rows
 
     def complete(self) -> None:
-        given = {"caps": self.initial.get("caps")} | self.cleaned_data
+        given: dict[str, Any] = {"caps": self.initial.get("caps")} | self.cleaned_data
         if self.adding:
             projects.check_path_segment(given["name"], "name")
         values = {name: given[name] for name in ("cap_usd", "period", "timezone", "per_user", "per_key")}

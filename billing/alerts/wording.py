@@ -63,7 +63,7 @@ EVENTS = {
     "model.down": Event("Model down", "health", _model_down),
     "decision.paused": Event("Work paused", "workbench:paused", _paused),
     "budget.threshold": Event("Budget at 50, 80 or 100%", "admin:billing_budget_changelist", _threshold),
-    "wallet.empty": Event("Wallet empty", "admin:billing_project_changelist", _wallet),
-    "wallet.low": Event("Wallet running low", "admin:billing_project_changelist", _wallet),
+    "wallet.empty": Event("Wallet empty", "admin:billing_wallet_changelist", _wallet),
+    "wallet.low": Event("Wallet running low", "admin:billing_wallet_changelist", _wallet),
     "draft.waiting": Event("Draft awaiting review", "workbench:draft", _draft),
 }

@@ -15,6 +15,11 @@ def amount(nanos: int, least_places: int = 0) -> str:
 
 
 @register.filter
+def signed(nanos: int) -> str:
+    return f"{'+' if nanos > 0 else ''}{amount(nanos)}"
+
+
+@register.filter
 def usd(nanos: int) -> str:
     return f"{'−' if nanos < 0 else ''}${amount(abs(nanos), 2)}"
 

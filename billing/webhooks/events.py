@@ -15,6 +15,10 @@ from billing.alerts import outbox
 from billing.models import Delivery
 
 PAUSED, PAUSED_SUMMARY = "decision.paused", "decision.paused_summary"
+EVENTS = (
+    *(PAUSED, PAUSED_SUMMARY, "decision.resumed", "decision.expired"),
+    *("budget.threshold", "wallet.low", "wallet.empty"),
+)
 PAUSES_A_MINUTE = 20
 _MINUTE = timedelta(minutes=1)
 # A summary waits this long after its minute, for transactions that began in it.

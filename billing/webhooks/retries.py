@@ -10,8 +10,8 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from standardwebhooks import Webhook
 
+from billing.http_post import TIMEOUT, Receipt, post
 from billing.models import Delivery, Project
-from billing.webhooks.delivery import TIMEOUT, Receipt, post
 
 # Seconds after each failed try.
 RETRIES = (5, 300, 1800, 2 * 3600, 5 * 3600, 10 * 3600, 14 * 3600, 20 * 3600, 24 * 3600)

@@ -6,6 +6,9 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
+from billing import balances
+from billing.admin.gauges import Bar
+from billing.scopes import Spender
 from billing.spend.measures import total
 from billing.spend.query import Selection, totals
 from routingplane.access.admin.api_keys import state_badge
@@ -13,6 +16,7 @@ from routingplane.access.models import ApiKey
 from routingplane.audit.models import Result
 from routingplane.core.pages import page, render_page
 from rules.admin.pickers import model_names
+from rules.engine.vocabulary import DEFAULT_PROJECT
 
 RECENT_DECISIONS = 10
 RECENT_EVENTS = 100
@@ -33,10 +37,28 @@ def key_page(request: HttpRequest, number: int) -> HttpResponse:
     }
     if may("billing.view_entry"):
         context["spend"] = _spend(key, now, names)
+    if may("billing.view_budget"):
+        project = key.project_id or DEFAULT_PROJECT
+        context |= {"project": project, "budgets": _budgets(key, project, now)}
     if may("audit.view_result"):
         decisions = Result.objects.filter(key_id=key.public_id).exclude(key_id="").defer("record")
         context["decisions"] = decisions.order_by("-period_at")[:RECENT_DECISIONS]
     return render_page(request, "access/key.html", f"API key {key.name}", **context)
+
+
+def _budgets(key: ApiKey, project: str, now: datetime) -> list[dict[str, Any]]:
+    """Those that apply to every call of the key, whatever user or metadata the call names."""
+    spender = Spender(key.user_id, key.public_id, key.metadata)
+    return [
+        {
+            "limit": limit,
+            "standing": found,
+            "bar": Bar(found.cap, found.spent, found.held),
+            "alone": limit.scope.per == "key" or limit.scope.only.get("keys") == [key.public_id],
+        }
+        for limit, found in balances.standings(project, spender, now)
+        if limit.scope.counts(spender)
+    ]
 
 
 def _spend(key: ApiKey, now: datetime, names: dict[str, str]) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def test_the_ledger_is_read_only_for_all_and_is_never_counted(staff, waiting):
     }
     with CaptureQueriesContext(connection) as queries:
         reply = client.get("/admin/billing/entry/", {"q": NAME, "project": "default"})
-    assert [each.kind for each in reply.context["cl"].result_list] == ["charge", "hold"]
+    assert [each.kind for each in reply.context["entries"]] == ["charge", "hold"]
     assert not [each for each in queries if "billing_entry" in each["sql"] and "COUNT(" in each["sql"]]
 
 

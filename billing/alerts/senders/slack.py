@@ -7,7 +7,7 @@ import msgspec
 
 from billing.alerts.addresses import Address
 from billing.alerts.messages import LINK_TEXT, Message, Section
-from billing.webhooks.delivery import post
+from billing.http_post import post
 
 
 def send(address: Address, message: Message) -> str:

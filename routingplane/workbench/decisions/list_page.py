@@ -1,25 +1,21 @@
 """The list of decisions, and its export."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 from django.core.exceptions import BadRequest
-from django.db import OperationalError, connection
 from django.http import HttpRequest, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.http import content_disposition_header
-from psycopg.errors import QueryCanceled
 
+from billing.admin.slow_queries import time_limited
 from billing.models import Project
 from routingplane.audit import export, listing, store
 from routingplane.audit.listing import STRATEGIES, Cursor, Filters
 from routingplane.audit.models import Refused
 from routingplane.audit.rows import Row
-from routingplane.core import database
 from routingplane.core.errors import Refusal
 from routingplane.core.pages import render_page
 from routingplane.core.spreadsheet import csv_response
@@ -29,7 +25,6 @@ from rules import snapshot
 from rules.engine.policy import Policy
 
 PAGE = 50
-PATIENCE_SECONDS = 15
 MOST_SUGGESTIONS = 200
 TONES = {"settled": "good", "run": "info", "paused": "warn", "expired": "warn", "rejected": "bad"}
 _ALWAYS_SHOWN = ("q", "since", "until", "project", "status")
@@ -49,30 +44,15 @@ def _place(row: Row) -> str:
     return f"{row.period_at.replace(tzinfo=None).isoformat()}~{row.id}"
 
 
-@contextmanager
-def _patience() -> Iterator[None]:
-    """Filters that seldom meet can read much of the table, and must not tie up the admin's few threads."""
-    with database.snapshot():
-        if database.is_postgres():
-            connection.cursor().execute(f"SET LOCAL statement_timeout = '{PATIENCE_SECONDS}s'")
-        yield
-
-
 def decisions(request: HttpRequest) -> HttpResponseBase:
     form, policy = Filters(request.GET, label_suffix=""), snapshot.live.get()
     context: dict[str, Any] = {}
     if form.is_valid():
         if (kind := request.GET.get("export")) in export.FORMATS:
             return _download(form, kind)
-        try:
-            with _patience():
-                context = _page(
-                    form, policy, _cursor(request.GET.get("before", "")), _cursor(request.GET.get("after", ""))
-                )
-        except OperationalError as error:
-            if not isinstance(error.__cause__, QueryCanceled):
-                raise
-            form.add_error(None, f"This took more than {PATIENCE_SECONDS} seconds. Narrow the range of time.")
+        before, after = (_cursor(request.GET.get(name, "")) for name in ("before", "after"))
+        with time_limited(form):
+            context = _page(form, policy, before, after)
         if not context.get("rows") and form.changed_data == ["q"] and _is_on_its_way(form.cleaned_data["q"]):
             return redirect("admin:audit_result_change", form.cleaned_data["q"])
     more = [field for field in form if field.name not in _ALWAYS_SHOWN]
