@@ -55,11 +55,9 @@ class Payer:
         self._has_filters = any(limit.scope.id for limit in self.limits)
 
     def budgets_for(self, spender: Spender) -> list[Limit]:
-        if spender.key_id == JUDGE_KEY:
-            return [each for each in self.limits if not each.per_user and each.scope.counts(spender)]
-        if not self._has_filters:
+        if not self._has_filters and spender.user_id:
             return self.limits
-        return [each for each in self.limits if not each.scope.id or each.scope.counts(spender)]
+        return [each for each in self.limits if each.scope.counts(spender)]
 
     def require_user(self, spender: Spender) -> None:
         """Refuses a call with no user that would need a user's own cap or wallet."""
@@ -74,7 +72,7 @@ class Payer:
     def limits_for(self, spender: Spender) -> list[Limit]:
         """Everything that must have room for this spender's call: the budgets that apply, then the wallet."""
         budgets = self.budgets_for(spender)
-        return [*budgets, self.wallet] if self.wallet and spender.key_id != JUDGE_KEY else budgets
+        return [*budgets, self.wallet] if self.wallet and spender.user_id else budgets
 
 
 def _load(ids: Collection[str] | None) -> dict[str, Payer]:

@@ -57,7 +57,6 @@ def _budgets(key: ApiKey, project: str, now: datetime) -> list[dict[str, Any]]:
             "alone": limit.scope.per == "key" or limit.scope.only.get("keys") == [key.public_id],
         }
         for limit, found in balances.standings(project, spender, now)
-        if limit.scope.counts(spender)
     ]
 
 
