@@ -1,8 +1,11 @@
 """Refusals: every way in which the product says no, whichever door the request came through."""
 
 import re
+from collections.abc import Callable
 
 import msgspec
+
+from routingplane.core.language import Phrase, translated
 
 
 class Refusal(Exception):
@@ -13,13 +16,19 @@ class Refusal(Exception):
         self, message: str, param: str | None = None, *, code: str | None = None, retry_after: int | None = None
     ) -> None:
         super().__init__(message)
-        self.message = message
+        self.phrase = message
+        # A plain string, since msgspec encodes no subclass.
+        self.message = str(message)
         self.param = param
         self.code = code or self.code
         self.retry_after = retry_after
 
     def body(self) -> dict[str, dict[str, str | None]]:
         return {"error": {"code": self.code, "message": self.message, "param": self.param}}
+
+    def translated(self, translate: Callable[[str], str]) -> str:
+        """The message for the admin. It is translated if it was given as a `Phrase`."""
+        return translated(self.phrase, translate)
 
 
 class Invalid(Refusal):
@@ -66,24 +75,46 @@ class Busy(Unavailable):
 
 _PLACE = re.compile(r" - at (?:`key` in )?`\$\.?(.*)`$", re.S)
 _FIELD = re.compile(r"^(?:Object contains unknown field |Object missing required field )?`([^`]*)`")
-_WORDING = (
-    (re.compile(r"^Object contains unknown field"), "Unknown field"),
-    (re.compile(r"^Object missing required field"), "Missing field"),
-    (re.compile(r"^Expected `str` matching regex .*", re.S), "Text may not contain a NUL character"),
-    (re.compile(r"^Expected `str` of length <= (\d+)"), r"Longer than the limit of \1 characters"),
-    (re.compile(r"^Expected `str` of length >= 1$"), "May not be empty"),
-    (re.compile(r"^Expected `(?:array|object)` of length <= (\d+)"), r"More entries than the limit of \1"),
-)
+# What msgspec says, and what we say. A pattern's groups are the phrase's arguments.
+_WORDING = {
+    r"Object contains unknown field (?P<name>.*)": Phrase("Unknown field {name}"),
+    r"Object missing required field (?P<name>.*)": Phrase("Missing field {name}"),
+    r"Expected `str` matching regex .*": Phrase("Text may not contain a NUL character"),
+    r"Expected `str` of length <= (?P<limit>\d+)": Phrase("Longer than the limit of {limit} characters"),
+    r"Expected `str` of length >= 1": Phrase("May not be empty"),
+    r"Expected `(?:array|object)` of length <= (?P<limit>\d+)": Phrase("More entries than the limit of {limit}"),
+    r"Expected (?P<wanted>`.*`), got (?P<given>`.*`)": Phrase("Expected {wanted}, got {given}"),
+    r"Expected (?P<wanted>`\w+` [<>].*)": Phrase("Expected {wanted}"),
+    r"Invalid enum value (?P<value>.*)": Phrase("Invalid enum value {value}"),
+}
+_LONGEST = 500
 
 
-def invalid_from(error: msgspec.ValidationError) -> Invalid:
+class InvalidAt(Invalid):
+    """A fault at a place in a document, such as `rules[2].target`. The fault has no full stop."""
+
+    def __init__(self, fault: str, place: str) -> None:
+        self.fault = fault
+        placed = Phrase("{fault} (at {place}).", fault=fault, place=place)
+        super().__init__(placed if place else Phrase("{fault}.", fault=fault), place or None)
+
+
+def invalid_from(error: msgspec.ValidationError) -> InvalidAt:
     """Name the field at fault. A struct's own check names it by starting its message with `field`."""
     text, path = str(error), ""
     if place := _PLACE.search(text):
         text, path = text[: place.start()], place[1].removesuffix("[...]")
     if field := _FIELD.match(text):
         path = f"{path}.{field[1]}" if path else field[1]
-    for pattern, wording in _WORDING:
-        text = pattern.sub(wording, text)
-    text, path = text[:500], path[:300]
-    return Invalid(f"{text} (at {path})." if path else f"{text}.", path or None)
+    fault = _worded(text, error.__cause__)
+    return InvalidAt(fault if len(fault) <= _LONGEST else fault[:_LONGEST], path[:300])
+
+
+def _worded(text: str, cause: BaseException | None) -> str:
+    if cause and cause.args == (text,):
+        # The phrase that a struct's own check raised.
+        return cause.args[0]
+    for pattern, wording in _WORDING.items():
+        if found := re.fullmatch(pattern, text, re.S):
+            return Phrase(wording, **found.groupdict())
+    return text
