@@ -3,7 +3,7 @@
 Every change to a row is noted for the rollups in the same transaction.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any
 
@@ -54,13 +54,21 @@ def write(records: Iterable[Record]) -> None:
     )
 
 
-@transaction.atomic
 def annotate(record: Record, **columns: Any) -> None:
     """Set columns that are not part of the record, on a decision whose row may not have been written yet."""
-    write([record])
-    before = _locked([record.id])[record.id]
-    Result.objects.filter(id=record.id).update(**columns)
-    note(tally([replace(before, **columns)], [before]))
+    annotate_all([(record, columns)])
+
+
+@transaction.atomic
+def annotate_all(annotations: Sequence[tuple[Record, dict[str, Any]]]) -> None:
+    """`annotate` for many decisions, in a fixed number of statements."""
+    write(record for record, _ in annotations)
+    before = _locked({record.id for record, _ in annotations}, COLUMNS)
+    after = dict(before)
+    for record, columns in annotations:
+        after[record.id] = replace(after[record.id], **columns)
+    _replace([astuple(each) for each in after.values()])
+    note(tally(after.values(), before.values()))
 
 
 @transaction.atomic

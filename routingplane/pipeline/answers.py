@@ -25,6 +25,11 @@ class Waiting(msgspec.Struct):
     resets_at: datetime | None
 
 
+class RolloutArm(msgspec.Struct):
+    id: str
+    arm: Literal["control", "candidate"]
+
+
 class Usage(msgspec.Struct):
     """`input_tokens` includes the cache."""
 
@@ -58,8 +63,8 @@ class Settlement(msgspec.Struct):
 class Decision(msgspec.Struct):
     """`selected` is null unless the request was allowed to run.
 
-    `score` is a person's feedback, and `judge_score` is what the model `judged_by` gave. `judging` is set on a call that
-    the judge made, and names the decision that it is about.
+    `score` is a person's feedback, and `judge_score` is what the model `judged_by` gave. `judging` is set on a call
+    that the judge made, and names the decision that it is about.
     """
 
     id: str
@@ -87,6 +92,7 @@ class Decision(msgspec.Struct):
     escalated_from: str | None
     settlement: Settlement | None
     judging: str | None
+    rollout: RolloutArm | None
     escalated_to: str | None | UnsetType = UNSET
     score: float | None | UnsetType = UNSET
     judge_score: float | None | UnsetType = UNSET
@@ -122,6 +128,7 @@ def decision(record: Record) -> Decision:
         facts.escalation.parent if facts.escalation else None,
         settlement(record) if record.settlement else None,
         facts.judging,
+        RolloutArm(made.rollout.id, made.rollout.arm) if made.rollout else None,
     )
 
 

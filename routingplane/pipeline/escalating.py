@@ -1,5 +1,6 @@
 """When an answer was not good enough: scoring a decision, and asking for a stronger model."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -23,21 +24,21 @@ from rules.engine.request import Escalation, Facts
 
 def score(record: Record, value: float) -> None:
     """A person's feedback. A later score replaces an earlier one."""
-    _annotate_score(record, score=value)
-
-
-def score_by_model(record: Record, value: float, model: str) -> None:
-    """The score that the item `model` gave as a judge. It is kept apart from a person's, and never replaces that."""
-    if not 0 <= value <= 1:
-        raise Invalid(f"A score is from 0 to 1, and {value} is not.", "score")
-    _annotate_score(record, judge_score=value, judged_by=model)
-
-
-def _annotate_score(record: Record, **columns: float | str) -> None:
     if not record.has_run:
         raise cannot(record, "scored")
     with database.required(), database.brief():
-        results.annotate(record, **columns)
+        results.annotate(record, score=value)
+
+
+def scores_by_model(scores: Sequence[tuple[Record, float, str]]) -> None:
+    """Each is a decision, its score from 0 to 1, and the item that judged it. They never replace a person's score."""
+    for record, value, _ in scores:
+        if not record.has_run:
+            raise cannot(record, "scored")
+        if not 0 <= value <= 1:
+            raise Invalid(f"A score is from 0 to 1, and {value} is not.", "score")
+    with database.required(), database.brief():
+        results.annotate_all([(record, {"judge_score": value, "judged_by": item}) for record, value, item in scores])
 
 
 def escalate(

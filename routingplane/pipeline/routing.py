@@ -10,7 +10,7 @@ import msgspec
 
 from billing import projects
 from billing.projects import Payer
-from billing.scopes import Spender
+from billing.scopes import JUDGE_KEY, Spender
 from routingplane.access.caller import Caller
 from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.record import Record, new_id
@@ -23,7 +23,7 @@ from routingplane.pipeline.sessions import warmth
 from routingplane.pipeline.spending import prepare_hold, spender
 from rules import snapshot
 from rules.engine.decide import virtual_asked
-from rules.engine.request import Facts, GatewayFacts, Request, StrictRequest, estimate_tokens
+from rules.engine.request import Facts, GatewayFacts, KeyName, Request, StrictRequest, estimate_tokens
 from rules.engine.vocabulary import AUTO, DEFAULT_PROJECT
 from rules.snapshot import Snapshot
 from trials import counter
@@ -74,8 +74,8 @@ async def route(
 ) -> Routed:
     """`caller` is None for the admin's own requests. A dry run may be decided by a `draft` of the policy.
 
-    `judging` marks a call of the judge, with the id of the decision that it is about. Such a call has no user and no
-    key. It is booked to the project, costs no credits, and takes no part in trials or rollouts.
+    `judging` marks a call of the judge, with the id of the decision that it is about. Such a call has no user, and
+    its key is "judge". It is booked to the project, costs no credits, and takes no part in trials or rollouts.
     """
     assert asked.dry_run or not draft
     assert not (judging and (caller or asked.user_id))
@@ -89,6 +89,8 @@ async def route(
     payer = await (_project_of(request) if judging else payer_of(request, caller.id if caller else None))
     policy = draft or snapshot.live.get()
     facts = note_caller(Facts(new_id(now), now, judging=judging), caller)
+    if judging:
+        facts.key = KeyName(JUDGE_KEY, "Judge")
     if gateway:
         facts.assumed_output, facts.gateway = gateway.assumed_output, gateway.facts
         facts.output_is_ceiling, facts.choices = gateway.output_is_ceiling, gateway.choices

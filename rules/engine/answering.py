@@ -29,6 +29,7 @@ class Answerer(Chooser):
         target, reason, strategy = compiled.target if compiled else None, pick.reason, pick.strategy
         assert reason
         requested = requested or pick.model.requested
+        arm = self.arms.get(requested.item)
         if compiled and (compiled.nested or requested.item != AUTO):
             reasoning = requested.item != AUTO or compiled.target.allow_reasoning
             offered = self._offered(pick, {}, set(), None, reasoning)
@@ -36,6 +37,7 @@ class Answerer(Chooser):
             selected = self.choice(model, offered[model])
             fallbacks = [self.choice(each, offered[each]) for each in self._usable(others, model, requested)]
             while pick.model.virtual and (inner := self.inner[pick.model]) and inner.reason:
+                arm = arm or self.arms.get(pick.model.id)
                 reason, pick = joined("then", [reason, inner.reason]), inner
         else:
             model = pick.model
@@ -56,6 +58,7 @@ class Answerer(Chooser):
             max_output_tokens=output,
             escalate=bool(target and target.escalate),
             reason=reason,
+            rollout=arm,
         )
         if facts.prepaid:
             decision.estimate_credits = self._credits(requested.item, model)

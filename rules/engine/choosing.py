@@ -2,7 +2,7 @@
 
 from rules.engine import draws, warmth
 from rules.engine.conditions import EVERY_REQUEST, Subject, all_hold, describe
-from rules.engine.decision import Shadowed, Trace, TriedCondition, TriedLevel, TriedRule
+from rules.engine.decision import Arm, Shadowed, Trace, TriedCondition, TriedLevel, TriedRule
 from rules.engine.difficulty import judge
 from rules.engine.fit import Fit, Model
 from rules.engine.picks import Pick, Picker
@@ -12,6 +12,16 @@ from rules.engine.request import Facts, Request, SessionFacts
 from rules.engine.rule_index import CompiledRule
 from rules.engine.targets import CompiledTarget
 from rules.engine.virtual import Virtual
+
+
+def _applies(rule: CompiledRule, pick: Pick) -> bool:
+    """A shadow rule serves only the candidate arm of its rollout."""
+    return not rule.rule.shadow or pick.target is not rule
+
+
+def _adding(pick: Pick, reason: Reason) -> Pick:
+    pick.reason = joined("then", [pick.reason, reason]) if pick.reason else reason
+    return pick
 
 
 class Chooser(Picker):
@@ -25,13 +35,15 @@ class Chooser(Picker):
         self.outside: list[str] = []
         # The picks of the virtual models that targets have named. Each chooses once, however often it is named.
         self.inner: dict[Model, Pick | None] = {}
+        # The first rollout that each virtual model met.
+        self.arms: dict[str, Arm] = {}
 
     def by_virtual(self, virtual: Virtual, *, outermost: bool) -> Pick | None:
         """Only the outermost one is traced, and notes its shadow rules."""
         pick = self.by_rule(virtual, outermost=outermost)
         if pick or not virtual.target:
             return pick
-        if pick := self._by_target(virtual.target, auto=False):
+        if pick := self._by_arm(virtual, virtual.target):
             name, choice = virtual.model.item.name, pick.reason
             pick.strategy = "virtual_target"
             pick.reason = (
@@ -49,13 +61,13 @@ class Chooser(Picker):
             matched = (not rule.tests or all_hold(rule.tests, subject)) and rule.rule.enabled
             if not (matched or trace or rule.has_share):
                 continue
-            pick = self._by_target(rule, auto) if matched else None
+            pick = self._by_arm(virtual, rule) if matched else None
             elsewhere = rule.has_share and not matched and subject.user and all_hold(rule.other_tests, subject)
             if elsewhere and outermost and self._by_target(rule, auto):
                 self.outside.append(rule.rule.id)
             if trace:
                 trace.rules.append(self._tried(rule, subject, matched, pick, auto))
-            if pick and not rule.rule.shadow:
+            if pick and _applies(rule, pick):
                 match = describe(rule.tests, subject) if rule.tests else EVERY_REQUEST
                 pick.strategy, pick.rule = "rule_based", rule
                 pick.reason = (
@@ -101,13 +113,41 @@ class Chooser(Picker):
         if not matched:
             reason = "condition_failed" if rule.rule.enabled else "disabled"
         elif pick:
-            reason = "shadow" if rule.rule.shadow else "matched"
+            reason = "matched" if _applies(rule, pick) else "shadow"
         else:
             reason = "no_prompt" if rule.kind == "learned" and not self.facts.had_prompt else "target_has_no_fit"
         conditions = [TriedCondition(test.name, test.holds(subject)) for test in rule.tests]
         return TriedRule(rule.rule.id, rule.rule.name, reason, conditions)
 
-    def _by_target(self, target: CompiledTarget, auto: bool) -> Pick | None:
+    def _by_arm(self, virtual: Virtual, control: CompiledTarget) -> Pick | None:
+        """The pick of a rule's or a virtual model's target, or of the one that a rollout is trying in its place."""
+        auto = virtual.target is None
+        pick = self._by_target(control, auto)
+        if not (rollout := self.policy.rollouts.get(control)) or self.facts.judging:
+            return pick
+        # Its fallbacks do not stand in for it, or a candidate that never served could be promoted.
+        new = self._by_target(rollout.target, auto, or_spares=False)
+        drawn = rollout.draws_candidate(self.request, self.facts)
+        held = drawn and new and self._holds_session(control, pick, rollout.id)
+        if new and drawn and not held:
+            self.arms.setdefault(virtual.model.id, rollout.arm(candidate=True))
+            return _adding(new, Reason("rollout_candidate", {"percent": rollout.percent}))
+        if pick:
+            self.arms.setdefault(virtual.model.id, rollout.arm(candidate=False, compared=bool(new)))
+        return _adding(pick, Reason("rollout_held" if held else "rollout_no_fit")) if pick and drawn else pick
+
+    def _holds_session(self, control: CompiledTarget, pick: Pick | None, rollout: str) -> bool:
+        """Whether the session began in the control arm, and would lose its cache or leave its tool loop by moving."""
+        session = self.facts.session
+        if not session or session.candidate_of == rollout or control.target.sticky == "none":
+            return False
+        on = session.last_item if session.in_tool_loop else session.item
+        if isinstance(control, CompiledRule) and control.rule.shadow:
+            # Its control arm is whatever comes after it.
+            return bool(on)
+        return bool(pick and self.real(pick.model).id == on)
+
+    def _by_target(self, target: CompiledTarget, auto: bool, or_spares: bool = True) -> Pick | None:
         """The pick's reason is what the target has to add to the rule's match, if anything."""
         reasoning = not auto or target.target.allow_reasoning
         session = None if target.target.sticky == "none" else self.facts.session
@@ -119,7 +159,7 @@ class Chooser(Picker):
         else:
             fits = (self.members if target.nested else self.fit.among)(target.models, reasoning)
             pick = self._among(target, fits, session, auto) if fits else None
-        if not pick and not auto and (spares := self.spares(target, reasoning)):
+        if not pick and not auto and or_spares and (spares := self.spares(target, reasoning)):
             pick = Pick(spares[0], "", Reason("target_fallback", {"item": spares[0].id}), [])
         if session and (pick or session.in_tool_loop):
             pick = self._stay(target, pick, session, reasoning)

@@ -1,6 +1,6 @@
 """What the engine answers."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -34,6 +34,15 @@ class Shadowed(msgspec.Struct, frozen=True):
     estimate: int | None
 
 
+class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A decision's place in a rollout. It is not `compared` where the new target had no fit for the request."""
+
+    id: str
+    arm: Literal["control", "candidate"]
+    percent: float
+    compared: bool = True
+
+
 class Decision(msgspec.Struct, omit_defaults=True):
     """`code` is set, and `selected` is None, where the request is rejected. Amounts are in billionths.
 
@@ -65,6 +74,7 @@ class Decision(msgspec.Struct, omit_defaults=True):
     # What the session's prompt cache is worth on this call, where it stayed on a warm item or left one.
     stay_saved: int | None = None
     switch_lost: int | None = None
+    rollout: Arm | None = None
 
 
 class TriedCondition(msgspec.Struct):

@@ -33,7 +33,11 @@ def innermost_first(document: Document) -> list[str]:
 
 
 def _links(document: Document) -> Iterator[tuple[str, str, str]]:
-    for place, target, served in targets_of(document):
+    candidates = []
+    for index, rollout in enumerate(document.rollouts):
+        served = next((rule.served for rule in document.rules if rule.id == rollout.rule), [str(rollout.virtual_model)])
+        candidates.append((f"rollouts[{index}].target", rollout.target, served))
+    for place, target, served in (*targets_of(document), *candidates):
         for named, where in names_in(target, place):
             for source in served:
                 yield source, named, where

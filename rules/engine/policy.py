@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from rules.engine.document import Document
 from rules.engine.environment import fill
 from rules.engine.fit import Model
@@ -10,6 +12,7 @@ from rules.engine.item_index import PriceIndex
 from rules.engine.patterns import Patterns
 from rules.engine.pricing import Tariff
 from rules.engine.request import Request
+from rules.engine.rollouts import CompiledRollout
 from rules.engine.rule_index import CompiledRule
 from rules.engine.targets import CompiledTarget
 from rules.engine.virtual import Reads, Virtual, reads_of
@@ -40,9 +43,13 @@ class Policy:
             model.alias = model.id if model.name in self.items else model.name
 
         self.rules = {rule.id: CompiledRule(rule, self.items, self.models) for rule in document.rules}
+        # By the target that each would replace.
+        self.rollouts: dict[CompiledTarget, CompiledRollout] = {}
         self.virtual = self._compile_virtual()
+        self._compile_rollouts()
         self.rulebooks = self.virtual[AUTO].rulebooks
         own_targets = [each.target for each in self.virtual.values() if each.target]
+        own_targets += [each.target for each in self.rollouts.values()]
         everything = reads_of([*(each for each in self.rules.values() if each.rule.enabled), *own_targets])
         self.patterns, self.routers = Patterns(everything.patterns), everything.routers
         by_load = [each for each in (*self.rules.values(), *own_targets) if each.kind == "least_busy"]
@@ -62,12 +69,25 @@ class Policy:
         for compiled in self.rules.values():
             for name in compiled.rule.served:
                 serving[name].append(compiled)
-        virtual = {AUTO: Virtual(self.auto, serving[AUTO], None)}
+        virtual = {AUTO: Virtual(self.auto, serving[AUTO], None, self.rollouts)}
         for name, model in self.items.items():
             if target := model.item.target:
                 own = CompiledTarget(target, f"virtual\0{name}", self.items, self.models)
-                virtual[name] = Virtual(model, serving[name], own)
+                virtual[name] = Virtual(model, serving[name], own, self.rollouts)
         return virtual
+
+    def _compile_rollouts(self) -> None:
+        """A candidate draws as it will once it is promoted, so that the promotion moves none of its users."""
+        for each in self.document.rollouts:
+            control = self.rules[each.rule] if each.rule else self.virtual[str(each.virtual_model)].target
+            assert control
+            if isinstance(control, CompiledRule):
+                target: CompiledTarget = CompiledRule(
+                    replace(control.rule, target=each.target), self.items, self.models
+                )
+            else:
+                target = CompiledTarget(each.target, control.salt, self.items, self.models)
+            self.rollouts[control] = CompiledRollout(each, target)
 
     def _real_ids(self, members: list[Model]) -> set[str]:
         found = {each.id for each in members if not each.virtual}

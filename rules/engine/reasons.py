@@ -90,6 +90,10 @@ TEMPLATES = {
     # Sessions.
     "warm": "the session stays on {item}, where its prompt cache is warm",
     "tool_loop": "the session stays on {item} until its tool loop ends",
+    # Rollouts.
+    "rollout_candidate": "a rollout gives it the new target, which has {percent:g}% of users",
+    "rollout_held": "the session keeps the old target of a rollout until it goes cold",
+    "rollout_no_fit": "the new target of a rollout has no fit, so the old one serves",
     # Auto's chain.
     "tool_matched": "no rule applied, and {item} serves agents using {tool}",
     "tool_unmatched": "no rule applied, and {item} serves agents with no target tool",

@@ -126,6 +126,8 @@ class SessionFacts(msgspec.Struct, frozen=True, omit_defaults=True):
     last_item: str | None = None
     added_tokens: int = 0
     output_tokens: int | None = None
+    # The rollout whose candidate arm served its last call.
+    candidate_of: str | None = None
 
 
 class Facts(msgspec.Struct, omit_defaults=True):

@@ -8,6 +8,7 @@ from rules.engine.document import LIMITS, Document, Item, Rates
 from rules.engine.mentions import Rename, refuse, rename_in_target, rename_models, targets_of
 from rules.engine.nesting import innermost_first
 from rules.engine.patterns import check_pattern
+from rules.engine.rollouts import surviving
 from rules.engine.vocabulary import AUTO, SCENES, SYSTEM_PROVIDER, TIER_NAMES, TIERS
 
 __all__ = ["Names", "refuse", "rename_in_target", "rename_models", "resolve"]
@@ -58,10 +59,11 @@ def resolve(document: Document, pin_router: Rename = lambda name, place: name) -
         _check_unique(section, [part.id for part in getattr(document, section)])
     _check_items(document)
     rename_models(document, Names(document.items).allowed_at)
-    innermost_first(document)
     for place, target, _ in targets_of(document):
         if target.learned:
             target.learned.router = pin_router(target.learned.router, f"{place}.learned.router")
+    document.rollouts = surviving(document.rollouts, document)
+    innermost_first(document)
     for index, rule in enumerate(document.rules):
         for condition in rule.condition.walk() if rule.condition else ():
             if condition.prompt_regex and (fault := check_pattern(condition.prompt_regex)):

@@ -1,10 +1,11 @@
 """A virtual model: a name for a choice, made by the rules that serve it and then by its own target."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
 from rules.engine.fit import Model
+from rules.engine.rollouts import CompiledRollout
 from rules.engine.rule_index import CompiledRule, Rulebook
 from rules.engine.targets import CompiledTarget
 from rules.engine.vocabulary import ROUTED_SCENES
@@ -15,8 +16,14 @@ _NO_RULES = Rulebook([])
 class Virtual:
     """Auto is the one with no target: its chain of fallbacks stands in that place."""
 
-    def __init__(self, model: Model, rules: list[CompiledRule], target: CompiledTarget | None) -> None:
-        self.model, self.rules, self.target = model, rules, target
+    def __init__(
+        self,
+        model: Model,
+        rules: list[CompiledRule],
+        target: CompiledTarget | None,
+        rollouts: Mapping[CompiledTarget, CompiledRollout],
+    ) -> None:
+        self.model, self.rules, self.target, self._rollouts = model, rules, target, rollouts
         self._any_scene = self._book(None) if rules else _NO_RULES
         scenes = {each.rule.scene for each in rules}
         self.rulebooks: dict[str, Rulebook] = {
@@ -30,8 +37,9 @@ class Virtual:
         return self.rulebooks.get(scene or "chat", self._any_scene)
 
     def targets(self, scene: str | None) -> list[CompiledTarget]:
-        """Those of its enabled rules, then its own."""
-        return [*self.rulebook(scene).enabled, *([self.target] if self.target else [])]
+        """Those of its enabled rules, then its own, then those that rollouts are trying in their place."""
+        own = [*self.rulebook(scene).enabled, *([self.target] if self.target else [])]
+        return own + [self._rollouts[each].target for each in own if each in self._rollouts]
 
 
 class Reads(msgspec.Struct, frozen=True):
