@@ -209,6 +209,7 @@ class Builder(Sink):
         self.answers: list[Answer] = []
         self._answer = Answer()
         self._tools: dict[str, Tool] | None = None
+        self._ids: set[str] = set()
         self._started = False
         self._open: AnswerPart | None = None
         self._pieces: list[str] = []
@@ -239,11 +240,14 @@ class Builder(Sink):
         super().call(key, call_id, name)
         if self._tools is None:
             self._tools = by_flat_name(self._request.tools, self._tool_name)
+            self._ids = {part.id for turn in self._request.turns for part in turn.parts if isinstance(part, ToolCall)}
+        # Some servers give no id, or the same one in every turn. The caller's history may later go to any provider.
+        if not call_id or call_id in self._ids:
+            call_id = f"call_{token_hex(12)}"
+        self._ids.add(call_id)
         tool = self._tools.get(name) or Tool(name)
         sealed = Seal(self._maker, seal) if seal else None
-        self._calls[key] = self._begin(
-            ToolCall(call_id or f"call_{token_hex(12)}", tool.name, "", tool.namespace, tool.kind, sealed)
-        )
+        self._calls[key] = self._begin(ToolCall(call_id, tool.name, "", tool.namespace, tool.kind, sealed))
 
     def arguments(self, key: Hashable, piece: str) -> None:
         self.count(piece)

@@ -33,6 +33,8 @@ class Quirks(Struct, frozen=True):
     refuses_format_beside_tools: bool = False
     # It takes tool results that hold media or an error flag, where the protocol has a place for those.
     rich_results: bool = True
+    # On Converse, what may stand in one turn with a tool's result.
+    beside_results: Literal["anything", "no_documents", "nothing"] = "anything"
     needs_call_signature: bool = False
     has_phases: bool = False
 
@@ -55,6 +57,7 @@ def _claude(line: str | None, version: tuple[int, int]) -> Quirks:
         refuses_prefill=version >= (4, 6),
         refuses_forced_tool=version >= (5, 1) if line == "fable" else version >= (5, 5) and line != "haiku",
         refuses_strict_tools=version < (4, 5),
+        beside_results="no_documents",
     )
 
 
@@ -97,8 +100,13 @@ def model_quirks(model: str) -> Quirks:
     if _O_SERIES.search(name):
         return Quirks(family="gpt", efforts=_USUAL, sampling="never")
     if _MISTRAL.search(name):
-        return Quirks(family="mistral", short_call_ids=True, rich_results=False)
+        return Quirks(family="mistral", short_call_ids=True, rich_results=False, beside_results="nothing")
     if found := _OTHERS.search(name):
         family = found[0]
-        return Quirks(family=family, rich_results=family == "nova", efforts=_USUAL if family == "gpt-oss" else ())
+        return Quirks(
+            family=family,
+            efforts=_USUAL if family == "gpt-oss" else (),
+            rich_results=family == "nova",
+            beside_results="nothing" if family == "llama" else "anything",
+        )
     return Quirks()

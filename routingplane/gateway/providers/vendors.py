@@ -172,6 +172,8 @@ SIGNS = (
         # OpenAI with a 429, Groq with a 413: this one request is above the account's tokens a minute.
         openings=("request too large for",),
     ),
+    # OpenAI's Responses, with a 404: the request names an item that is not in this account's storage.
+    Sign("bad_request", openings=("item with id",)),
     # Azure, OpenAI and Moonshot, with a 400
     Sign("filtered", labels=("content_filter", "content_policy_violation")),
     # Bedrock, with a 400

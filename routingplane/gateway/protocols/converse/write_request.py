@@ -9,7 +9,7 @@ from routingplane.gateway.protocols import claude, media
 from routingplane.gateway.protocols.draft import Draft, Form, result_text
 from routingplane.gateway.protocols.fields import Fields, opened, present, text_of
 from routingplane.gateway.protocols.marks import MARKS, ends, needs_cache_marks
-from routingplane.gateway.protocols.neutral import Mark, Media, Part, Text, Thinking, Tool, ToolCall, ToolResult
+from routingplane.gateway.protocols.neutral import Mark, Media, Part, Text, Thinking, Tool, ToolCall, ToolResult, Turn
 from routingplane.gateway.protocols.pairing import NO_TEXT
 from routingplane.gateway.protocols.schemas import as_object, for_claude
 from routingplane.gateway.protocols.thinking import effort_for
@@ -20,6 +20,15 @@ _OPTIONS = {"temperature": "temperature", "top_p": "topP", "stop": "stopSequence
 _DOCUMENTS = {media.PDF: "pdf", "text/csv": "csv", "text/html": "html", "text/markdown": "md"} | media.OFFICE_FORMATS
 _WORDS = re.compile(r"[A-Za-z0-9-]+")
 _THREE_EFFORTS = {"minimal": "low", "xhigh": "high", "max": "high"}
+
+
+def _add_point(blocks: list[Fields], point: list[Fields]) -> None:
+    """Bedrock refuses a cache point straight after most documents, so it goes before them."""
+    at = len(blocks)
+    while at and "document" in blocks[at - 1] and blocks[at - 1]["document"]["format"] != "pdf":
+        at -= 1
+    if at and "cachePoint" not in blocks[at - 1]:
+        blocks[at:at] = point
 
 
 class _Blocks:
@@ -53,7 +62,18 @@ class _Blocks:
         status = "error" if result.failed and rich else None
         return {"toolResult": present(toolUseId=result.id, content=content or [{"text": NO_TEXT}], status=status)}
 
-    def of(self, parts: Sequence[Part]) -> list[Fields]:
+    def messages(self, turn: Turn) -> list[Fields]:
+        results, blocks = self.of(turn.parts)
+        allowed = self._quirks.beside_results
+        apart = allowed == "nothing" or (allowed == "no_documents" and any("document" in each for each in blocks))
+        if not (results and blocks and apart):
+            return [{"role": turn.role, "content": results + blocks}]
+        # Bedrock joins two turns of the user's again, unless one of the assistant's stands between them.
+        between = {"role": "assistant", "content": [{"text": NO_TEXT}]}
+        return [{"role": "user", "content": results}, between, {"role": "user", "content": blocks}]
+
+    def of(self, parts: Sequence[Part]) -> tuple[list[Fields], list[Fields]]:
+        """The tool results, and the other blocks."""
         results: list[Fields] = []
         blocks: list[Fields] = []
         for part in parts:
@@ -69,22 +89,27 @@ class _Blocks:
                 use = {"toolUseId": part.id, "name": part.name, "input": as_input(part.arguments)}
                 blocks += [{"toolUse": use}, *self.point(part.mark)]
             else:
-                blocks += [self._plain(part), *self.point(part.mark)]
+                blocks.append(self._plain(part))
+                _add_point(blocks, self.point(part.mark))
         if any("document" in block for block in blocks) and not any("text" in block for block in blocks):
             blocks.insert(0, {"text": NO_TEXT})
-        return results + blocks
+        return results, blocks
 
 
-def _tool_config(draft: Draft, blocks: _Blocks) -> Fields | None:
+def _tool_config(draft: Draft, blocks: _Blocks, own: Fields) -> Fields | None:
+    """`own` holds the fields of the model's own, and may gain one."""
     called = [part.name for turn in draft.turns for part in turn.parts if isinstance(part, ToolCall)]
     choice, tools = draft.choice, draft.tools
     # There is no choice of none, other than to offer no tools. But a history with calls is refused without them.
     if choice and choice.mode == "none":
         if not called:
             return None
-        draft.dropped.append("tool_choice")
+        if draft.quirks.family != "claude":
+            draft.dropped.append("tool_choice")
     if not (tools := tools or [Tool(name) for name in dict.fromkeys(called)]):
         return None
+    if draft.quirks.family == "claude" and (not draft.tools or (choice and choice.mode == "none")):
+        own["tool_choice"] = {"type": "none"}
     strict = draft.quirks.family == "claude" and claude.keeps_strict(draft)
     listed: list[Fields] = []
     for tool in tools:
@@ -109,6 +134,8 @@ def _other_thinking(draft: Draft) -> tuple[Fields, str | None]:
     level = _THREE_EFFORTS.get(effort, effort)
     if family in ("gpt", "gpt-oss"):
         return {"reasoning_effort": level}, None
+    if family == "qwen":
+        return {"reasoning_config": "low" if level == "low" else "high"}, None
     if family == "nova":
         return {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": level}}, None
     if family and draft.request.reasoning.on:
@@ -122,7 +149,7 @@ def _add_marks(draft: Draft, body: Fields, point: list[Fields]) -> None:
     elif "toolConfig" in body and draft.quirks.family != "nova":
         body["toolConfig"]["tools"] += point
     for message in [] if draft.target.cache_preamble_only else ends(body["messages"]):
-        message["content"] += point
+        _add_point(message["content"], point)
 
 
 def write_request(draft: Draft) -> tuple[str, Fields, dict[str, str]]:
@@ -149,9 +176,9 @@ def write_request(draft: Draft) -> tuple[str, Fields, dict[str, str]]:
         draft.dropped.append("response_format")
     blocks = _Blocks(draft)
     body = present(
-        system=blocks.of(draft.system) or None,
-        messages=[{"role": turn.role, "content": blocks.of(turn.parts)} for turn in draft.turns],
-        toolConfig=_tool_config(draft, blocks),
+        system=blocks.of(draft.system)[1] or None,
+        messages=[message for turn in draft.turns for message in blocks.messages(turn)],
+        toolConfig=_tool_config(draft, blocks, own),
         inferenceConfig=present(maxTokens=limit) | draft.take(_OPTIONS) or None,
         outputConfig=output or None,
         additionalModelRequestFields=own or None,

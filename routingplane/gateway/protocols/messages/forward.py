@@ -44,7 +44,7 @@ def _result(slot: Slot[Fields]) -> Fields:
 
 
 def _repaired(forward: Forward) -> list[Fields]:
-    pairing = Pairing[Fields](id_pattern(FORM.call_id, forward.quirks), unique=True)
+    pairing = Pairing[Fields](id_pattern(FORM.call_id, forward.quirks), unique=False)
     turns: list[Fields] = []
     given = opened(forward.body["messages"])
     for message in [*given, {"role": "user", "content": []}]:
@@ -101,8 +101,7 @@ def forward(forward: Forward) -> Outgoing:
     incoming, target, body = forward.incoming, forward.target, forward.body
     limit = body["max_tokens"] = target.limit or incoming.max_output or claude.required_limit(target)
     _set_thinking(forward, limit)
-    repeated = len(set(incoming.call_ids)) < len(incoming.call_ids)
-    if incoming.blanks or repeated or forward.needs_repair(FORM.call_id):
+    if incoming.blanks or forward.needs_repair(FORM.call_id):
         body["messages"] = _repaired(forward)
     if incoming.blanks and isinstance(system := opened(body.get("system")), list):
         body["system"] = _blocks(system)

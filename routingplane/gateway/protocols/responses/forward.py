@@ -33,7 +33,7 @@ def _without_foreign_reasoning(forward: Forward, items: list[Fields]) -> list[Fi
 
 
 def _paired(forward: Forward, items: list[Fields]) -> list[Fields]:
-    """Outputs keep their places. A call that has none gets one, and an output that has no call becomes the user's words."""
+    """Outputs keep their places. A call that has none gets one, and one that has no call becomes the user's words."""
     stored = not STORED.isdisjoint(forward.request.features)
     pairing = Pairing[Fields](id_pattern(FORM.call_id, forward.quirks), unique=False)
     ordered: list[Any] = []

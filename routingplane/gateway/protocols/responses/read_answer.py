@@ -10,6 +10,7 @@ from routingplane.gateway.protocols.fields import Fields, join
 from routingplane.gateway.protocols.neutral import BadAnswer, stopped_by
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
+_FAILURES = ("failed", "cancelled", "queued", "in_progress")
 _CALLS = ("function_call", "custom_tool_call")
 _ARGUMENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 _THINKING = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta", "response.reasoning.delta")
@@ -133,8 +134,8 @@ class ResponsesReader(AnswerReader):
         self.usage, self.model = response.usage or self.usage, response.model or self.model
         if response.error:
             raise BadAnswer(response.error)
-        if response.status not in (None, "completed", "incomplete"):
-            raise stopped_by(response.status or "")
+        if response.status in _FAILURES:
+            raise stopped_by(response.status)
         reason = response.incomplete_details.reason if response.incomplete_details else None
         self.stop = "done" if response.status != "incomplete" else "blocked" if reason == "content_filter" else "limit"
         for index, item in enumerate(response.output or ()):
