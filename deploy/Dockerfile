@@ -5,9 +5,9 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/routingplane UV_COMPILE_BYTECODE=1 UV_PYTHON_DOW
 WORKDIR /source
 # The dependencies first, so that a change to the source does not install them again.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-dev --no-cache --extra learn --no-install-project
+RUN uv sync --frozen --no-dev --no-cache --all-extras --no-install-project
 COPY . .
-RUN uv sync --frozen --no-dev --no-cache --extra learn --no-editable
+RUN uv sync --frozen --no-dev --no-cache --all-extras --no-editable
 
 FROM python:3.11-slim
 RUN useradd --system --create-home --home-dir /var/lib/routingplane routingplane

@@ -12,6 +12,7 @@ x-routingplane: &routingplane
     SECRET_KEY: ${SECRET_KEY:?put a long random SECRET_KEY in deploy/.env}
     DATABASE_URL: postgres://routingplane:${POSTGRES_PASSWORD:?put a POSTGRES_PASSWORD in deploy/.env}@postgres/routingplane
     REDIS_URL: redis://redis
+    ROUTINGPLANE_DRAIN_SECONDS: ${ROUTINGPLANE_DRAIN_SECONDS:-600}
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_healthy}
@@ -23,7 +24,7 @@ services:
     # Loopback only: a TLS proxy goes in front (nginx.conf).
     ports: ["127.0.0.1:8000:8000"]
     # ROUTINGPLANE_DRAIN_SECONDS, and 15 more.
-    stop_grace_period: 75s
+    stop_grace_period: 615s
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s

@@ -4,8 +4,10 @@ import io
 import os
 import sys
 
+from routingplane import __version__
+
 # These need no tables, or look after them themselves.
-_UNPREPARED = {"help", "version", "check", "demo", "migrate", "makemigrations", "showmigrations", "sqlmigrate"}
+_UNPREPARED = {"help", "check", "demo", "migrate", "makemigrations", "showmigrations", "sqlmigrate"}
 
 
 def main() -> None:
@@ -14,6 +16,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
+    if command in ("version", "--version"):
+        print(f"routingplane {__version__}")
+        return
     if command == "demo":
         _leave_for_demo_home()
 
@@ -47,7 +52,7 @@ def _list_own_commands() -> None:
     for name, app in sorted(get_commands().items()):
         if app == "routingplane" or name in ("createsuperuser", "migrate"):
             print(f"  {name:<18}{load_command_class(app, name).help}")
-    print("\n`routingplane help` also lists Django's commands.")
+    print("\n`routingplane --version` prints the version. `routingplane help` also lists Django's commands.")
 
 
 def _leave_for_demo_home() -> None:

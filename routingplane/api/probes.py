@@ -9,6 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from routingplane import __version__
 from routingplane.api.base import AsyncEndpoint, Public, answer
 from routingplane.api.schema import documented
 from routingplane.core import readiness
@@ -17,7 +18,10 @@ from rules import snapshot
 
 
 class Alive(msgspec.Struct):
-    status: Literal["ok"] = "ok"
+    """`version` is the release that this process runs."""
+
+    status: Literal["ok"]
+    version: str
 
 
 class Ready(msgspec.Struct):
@@ -32,7 +36,7 @@ class Ready(msgspec.Struct):
 class Health(Public, AsyncEndpoint):
     @documented("Is the process alive?", "probes", {200: Alive}, public=True)
     async def get(self, request: Request) -> HttpResponse:
-        return answer(Alive())
+        return answer(Alive("ok", __version__))
 
 
 class Readiness(Public, AsyncEndpoint):

@@ -1,12 +1,10 @@
 """The last release, taken from the repository's history, to run beside this one."""
 
 import io
-import os
 import subprocess
 import tarfile
 
-import pytest
-
+from tests.deploy.tools import give_up
 from tests.support.templates import CHECKOUT, PACKAGES, template
 
 COMMIT = "b56c6f4"
@@ -17,7 +15,6 @@ def _extract(directory):
         ["git", "archive", COMMIT, *PACKAGES, "templates", "docs"], cwd=CHECKOUT, capture_output=True, check=False
     )
     if archive.returncode:
-        give_up = pytest.fail if os.environ.get("ROUTINGPLANE_TEST_EVERYTHING") else pytest.skip
         give_up(f"this copy does not have commit {COMMIT} in its history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extraction_filter = lambda member, _: member
