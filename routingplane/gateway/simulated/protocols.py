@@ -117,9 +117,9 @@ def gemini(stream: bool, data: bytes) -> Answer:
     return [*(_event(piece(word)) for word in words[:-1]), _event(last)] if stream else join(last)
 
 
-def amazon_frame(name: str, payload: Any) -> bytes:
-    """One event of `application/vnd.amazon.eventstream`."""
-    named = {b":event-type": name.encode(), b":content-type": b"application/json", b":message-type": b"event"}
+def amazon_frame(name: str, payload: Any, kind: str = "event") -> bytes:
+    """One event or exception of `application/vnd.amazon.eventstream`."""
+    named = {f":{kind}-type".encode(): name.encode(), b":message-type": kind.encode()}
     headers = b"".join(b"%c%b\x07%b%b" % (len(key), key, len(text).to_bytes(2), text) for key, text in named.items())
     body = headers + join(payload)
     prelude = struct.pack(">II", len(body) + 16, len(headers))
