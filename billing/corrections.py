@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from billing.ledger import MAX_LINE
 from billing.models import Entry, Project, Repricing
@@ -34,12 +35,16 @@ class Terms(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.last_day < self.first_day:
-            raise Invalid("The last day is before the first.", "last_day")
+            raise Invalid(_("The last day is before the first."), "last_day")
         if self.price is None and self.credits is None:
-            raise Invalid(f'There are no rates to apply: give "{self.item}" a price or credit rates.', "price")
-        for name, rates in (("price", self.price), ("credits", self.credits)):
-            if rates is not None and not rates.complete:
-                raise Invalid(f"The {name} must have rates for both input and output, or one per call.", name)
+            raise Invalid(
+                _('There are no rates to apply: give "%(item)s" a price or credit rates.') % {"item": self.item},
+                "price",
+            )
+        if self.price is not None and not self.price.complete:
+            raise Invalid(_("The price must have rates for both input and output, or one per call."), "price")
+        if self.credits is not None and not self.credits.complete:
+            raise Invalid(_("The credits must have rates for both input and output, or one per call."), "credits")
 
     def rates(self) -> dict[str, Any]:
         return {name: to_plain(each) for name, each in (("price", self.price), ("credits", self.credits)) if each}
@@ -164,5 +169,5 @@ def _tariff(rates: bytes) -> Tariff:
 
 def _within_limit(amount: int) -> int:
     if abs(amount) > MAX_LINE:
-        raise Invalid("At these rates one call would come to more than 10,000,000 USD or credits.", "price")
+        raise Invalid(_("At these rates one call would come to more than 10,000,000 USD or credits."), "price")
     return amount

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from django.utils.translation import gettext_noop
+
 TIMEOUT = 15
 _MAX_ANSWER = 4096
 
@@ -55,13 +57,13 @@ async def _post(url: str, body: bytes, headers: dict[str, str], read_answer: boo
     except TimeoutError:
         return Receipt(f"No answer within {TIMEOUT} seconds")
     except aiohttp.ClientSSLError:
-        return Receipt("The TLS handshake failed")
+        return Receipt(gettext_noop("The TLS handshake failed"))
     except aiohttp.ClientProxyConnectionError:
-        return Receipt("Could not connect to the proxy")
+        return Receipt(gettext_noop("Could not connect to the proxy"))
     except aiohttp.ClientHttpProxyError as refusal:
         return Receipt(f"The proxy answered {refusal.status}")
     except aiohttp.ClientConnectorError:
-        return Receipt("Could not connect")
+        return Receipt(gettext_noop("Could not connect"))
     except Exception as error:
         return Receipt(f"The request failed ({type(error).__name__})")
     if 200 <= status < 300:

@@ -8,6 +8,9 @@ from zoneinfo import available_timezones
 import msgspec
 from django.db import transaction
 from django.db.models import F
+from django.utils import translation
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, ngettext
 from msgspec import Meta
 
 from billing import thresholds, wakeups
@@ -20,7 +23,7 @@ from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
 
-__all__ = ["Limit", "Payer", "payer", "payers"]
+__all__ = [gettext_lazy("Limit"), gettext_lazy("Payer"), "payer", "payers"]
 MAX_CAPS = 10_000
 zones = cache(available_timezones)
 
@@ -77,7 +80,11 @@ class BudgetTerms(msgspec.Struct, forbid_unknown_fields=True):
 def check_path_segment(value: str, param: str) -> None:
     """A project's id and a budget's name are parts of URLs. Clients and proxies rewrite these ones."""
     if "/" in value or value.strip() in ("", ".", ".."):
-        raise Invalid(f'`{param}` may not be blank, "." or "..", or contain a slash, since it is part of URLs.', param)
+        raise Invalid(
+            _('`%(param)s` may not be blank, "." or "..", or contain a slash, since it is part of URLs.')
+            % {"param": param},
+            param,
+        )
 
 
 def payer(project_id: str) -> Payer | None:
@@ -109,7 +116,7 @@ def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> 
     # Touching first also makes changes to budgets take turns, so that the log of caps has no gaps.
     touch(TOPIC, project_id)
     if not Project.objects.filter(id=project_id).exists():
-        raise NotFound(f'No project has the id "{project_id}".', "project")
+        raise NotFound(_('No project has the id "%(project_id)s".') % {"project_id": project_id}, "project")
     budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
     if budget.pk:
         _announce_reached(budget)
@@ -133,7 +140,7 @@ def raise_cap(budget_id: int, to: int, author: str, holder: str = "") -> Budget 
     It is meant for a raise by just what paused work needs, so thresholds that were announced are not announced again.
     """
     if to > MAX_AMOUNT * NANO:
-        raise Invalid(f"A cap may be at most {MAX_AMOUNT:,} USD.", "cap_usd")
+        raise Invalid(_("A cap may be at most %(most)s USD.") % {"most": f"{MAX_AMOUNT:,}"}, "cap_usd")
     touch(TOPIC, *Budget.objects.filter(id=budget_id).values_list("project_id", flat=True))
     budget = Budget.objects.filter(id=budget_id).first()
     if not budget or (old := Limit(budget).cap_for(holder)) >= to:
@@ -159,19 +166,23 @@ def delete_budget(budget: Budget, author: str) -> None:
 
 def terms_in_words(budget: Budget) -> str:
     """It names no user, since the log of caps keeps it for good."""
-    parts = ["in total" if budget.period == "total" else f"a {budget.period} ({budget.timezone})"]
+    periods = {
+        "total": _("in total"),
+        "day": _("a day (%(zone)s)"),
+        "week": _("a week (%(zone)s)"),
+        "month": _("a month (%(zone)s)"),
+    }
+    parts, only = [periods[budget.period] % {"zone": budget.timezone}], budget.only or {}
     if budget.per_user or budget.per_key:
-        parts.append("per user" if budget.per_user else "per key")
-    if only := budget.only:
-        listed = [_count(len(only[name]), name[:-1]) for name in ("users", "keys") if name in only]
-        parts.append("only " + " and ".join([*listed, *(f'by "{name}"' for name in only.get("metadata", ()))]))
-    if budget.caps:
-        parts.append(_count(len(budget.caps), "exception"))
+        parts.append(_("per user") if budget.per_user else _("per key"))
+    if count := len(only.get("users", ())):
+        parts.append(ngettext("only %(count)s user", "only %(count)s users", count) % {"count": f"{count:,}"})
+    if count := len(only.get("keys", ())):
+        parts.append(ngettext("only %(count)s key", "only %(count)s keys", count) % {"count": f"{count:,}"})
+    parts += (_('only by "%(name)s"') % {"name": name} for name in only.get("metadata", ()))
+    if count := len(budget.caps or ()):
+        parts.append(ngettext("%(count)s exception", "%(count)s exceptions", count) % {"count": f"{count:,}"})
     return ", ".join(parts)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _announce_reached(budget: Budget) -> None:
@@ -179,8 +190,9 @@ def _announce_reached(budget: Budget) -> None:
     thresholds.announce_reached(budget, datetime.now(UTC))
 
 
+@translation.override(None)
 def _log(budget: Budget, old: int | None, new: int | None, author: str, terms: str = "") -> None:
-    """Records a change, and lets paused work see whether it made room."""
+    """Records a change, in English, and lets paused work see whether it made room."""
     CapChange.objects.create(
         project=budget.project_id,
         budget=budget.name,

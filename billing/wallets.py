@@ -12,6 +12,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 from django.db.models import QuerySet, Sum
+from django.utils.translation import gettext as _
 from msgspec import Meta
 
 from billing import balances, locks, wakeups
@@ -76,21 +77,26 @@ def grant(project: str, user_id: str, terms: GrantTerms, author: str, now: datet
     """Add credits to a wallet, or take some back. The same reference again changes nothing."""
     now, amount = now or datetime.now(UTC), terms.amount
     if not Project.objects.filter(id=project).exists():
-        raise NotFound(f'No project has the id "{project}".', "id")
+        raise NotFound(_('No project has the id "%(project)s".') % {"project": project}, "id")
     same = Grant.objects.filter(project=project, user_id=user_id, reference=terms.reference)
     if terms.expires_at and terms.expires_at <= now and not same.exists():
-        raise Invalid("`expires_at` must be in the future.", "expires_at")
+        raise Invalid(_("`expires_at` must be in the future."), "expires_at")
     balances.open_missing(wallet_limit(project), {user_id}, now)
     with database.brief():
         wallet = _lock(project, user_id)
         if earlier := same.first():
             if earlier.credits != amount:
-                message = f'The reference "{terms.reference}" was already used for {spell(earlier.credits)} credits.'
+                message = _('The reference "%(reference)s" was already used for %(credits)s credits.') % {
+                    "reference": terms.reference,
+                    "credits": spell(earlier.credits),
+                }
                 raise Conflict(message, "reference", code="reference_conflict")
             return earlier
         _bring_up_to_date(wallet, now)
         if abs(balance := amount - wallet.spent) > MAX_AMOUNT * NANO:
-            raise Invalid(f"A wallet may hold, or owe, at most {MAX_AMOUNT:,} credits.", "credits")
+            raise Invalid(
+                _("A wallet may hold, or owe, at most %(most)s credits.") % {"most": f"{MAX_AMOUNT:,}"}, "credits"
+            )
         made = Grant.objects.create(
             project=project,
             user_id=user_id,
@@ -191,7 +197,7 @@ def _wallets(project: str) -> QuerySet[Balance]:
 def _lock(project: str, user_id: str) -> Balance:
     locks.lock_user(project, user_id, shared=True)
     if not (wallet := _wallets(project).select_for_update(no_key=True).filter(holder=user_id).first()):
-        raise Busy("This user was erased just now. Try again.", retry_after=1)
+        raise Busy(_("This user was erased just now. Try again."), retry_after=1)
     return wallet
 
 

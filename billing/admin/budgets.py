@@ -9,6 +9,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing import projects
 from billing.admin.base import ProjectFilter
@@ -30,39 +32,50 @@ _author: ContextVar[str] = ContextVar("author")
 
 
 class BudgetForm(RowForm):
-    cap_usd = Amount("Cap (USD)", "Work that would go over it pauses, and resumes when there is room.", required=True)
+    cap_usd = Amount(
+        gettext_lazy("Cap (USD)"),
+        gettext_lazy("Work that would go over it pauses, and resumes when there is room."),
+        required=True,
+    )
     timezone = forms.ChoiceField(
-        label="Time zone",
+        label=gettext_lazy("Time zone"),
         choices=lambda: [(zone, zone) for zone in sorted(projects.zones())],
         initial="UTC",
-        help_text="A period begins at midnight here.",
+        help_text=gettext_lazy("A period begins at midnight here."),
     )
-    per_user = tick("Per user", "Each user gets this cap, and every request must name its user.")
-    per_key = tick("Per key", "Each API key gets this cap.")
-    users = Values("Users", "User ids, with commas between them.")
-    keys = Values("Keys", "Key ids, such as key-12, with commas between them.")
-    metadata = Metadata("Metadata", "Such as the key team with the value search.")
+    per_user = tick(
+        gettext_lazy("Per user"), gettext_lazy("Each user gets this cap, and every request must name its user.")
+    )
+    per_key = tick(gettext_lazy("Per key"), gettext_lazy("Each API key gets this cap."))
+    users = Values(gettext_lazy("Users"), gettext_lazy("User ids, with commas between them."))
+    keys = Values(gettext_lazy("Keys"), gettext_lazy("Key ids, such as key-12, with commas between them."))
+    metadata = Metadata(gettext_lazy("Metadata"), gettext_lazy("Such as the key team with the value search."))
     caps = Rows(
-        "Other caps",
-        add="Add an exception",
-        holder=Optional("User or key id", required=True),
-        cap=Amount("Cap (USD)", required=True),
+        gettext_lazy("Other caps"),
+        add=gettext_lazy("Add an exception"),
+        holder=Optional(gettext_lazy("User or key id"), required=True),
+        cap=Amount(gettext_lazy("Cap (USD)"), required=True),
     )
     layout = (
-        Section("Budget", ["project", "name", "cap_usd", "period", "timezone", "per_user", "per_key"]),
+        Section(gettext_lazy("Budget"), ["project", "name", "cap_usd", "period", "timezone", "per_user", "per_key"]),
         Section(
-            "Only some calls",
+            gettext_lazy("Only some calls"),
             ["users", "keys", "metadata"],
-            "The budget then counts and holds back only calls that match every part that you fill in.",
+            gettext_lazy("The budget then counts and holds back only calls that match every part that you fill in."),
             folded=True,
         ),
-        Section("Exceptions", ["caps"], "Give single users or keys another cap, per user or per key.", folded=True),
+        Section(
+            gettext_lazy("Exceptions"),
+            ["caps"],
+            gettext_lazy("Give single users or keys another cap, per user or per key."),
+            folded=True,
+        ),
     )
 
     class Meta:
         model = Budget
         fields = ("project", "name", "period", "timezone", "per_user", "per_key")
-        help_texts = {"period": "A total never resets. Weeks start on Monday."}
+        help_texts = {"period": gettext_lazy("A total never resets. Weeks start on Monday.")}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -77,8 +90,16 @@ class BudgetForm(RowForm):
     def clean_caps(self) -> list[dict[str, str]]:
         rows = self.cleaned_data["caps"]
         if len({row["holder"] for row in rows}) < len(rows):
-            raise forms.ValidationError("A user or key is listed twice.")
+            raise forms.ValidationError(_("A user or key is listed twice."))
         return rows
+
+    def clean(self) -> None:
+        super().clean()
+        per_user, per_key = self.cleaned_data.get("per_user"), self.cleaned_data.get("per_key")
+        if per_user and per_key:
+            self.add_error("per_key", _("A budget is per user or per key. For both, make two budgets."))
+        if self.cleaned_data.get("caps") and not (per_user or per_key):
+            self.add_error("caps", _("Only a budget that is per user or per key can have exceptions."))
 
     def complete(self) -> None:
         given: dict[str, Any] = {"caps": self.initial.get("caps")} | self.cleaned_data
@@ -96,8 +117,10 @@ class BudgetForm(RowForm):
 
 @admin.register(Budget)
 class BudgetAdmin(RowAdmin):
-    intro = "A request runs only if its estimate fits under every cap that applies. The faint part of a bar is held."
-    deleting = "Work that is paused by it will resume. What was spent stays in the ledger."
+    intro = gettext_lazy(
+        "A request runs only if its estimate fits under every cap that applies. The faint part of a bar is held."
+    )
+    deleting = gettext_lazy("Work that is paused by it will resume. What was spent stays in the ledger.")
     form, form_template = BudgetForm, "billing/budget.html"
     list_display = ("budget", "limit", "used", "next_reset")
     list_filter = (ProjectFilter,)
@@ -105,18 +128,19 @@ class BudgetAdmin(RowAdmin):
     list_select_related = ("project",)
     list_per_page = 50
 
-    @admin.display(ordering="project_id")
+    @admin.display(description=gettext_lazy("Budget"), ordering="project_id")
     def budget(self, row: Budget) -> str:
         return titled(row.name, row.project)
 
-    @admin.display(description="Cap", ordering="cap")
+    @admin.display(description=gettext_lazy("Cap"), ordering="cap")
     def limit(self, row: Budget) -> str:
         return titled(usd(row.cap), projects.terms_in_words(row))
 
-    @admin.display(description="Spent and held")
+    @admin.display(description=gettext_lazy("Spent and held"))
     def used(self, row: Budget) -> str:
         return render_to_string("billing/fullest.html", {"gauge": gauge(row, timezone.now())})
 
+    @admin.display(description=gettext_lazy("Next reset"))
     def next_reset(self, row: Budget) -> str:
         resets_at = span_at(timezone.now(), row.period, row.timezone).resets_at
         return render_to_string("billing/reset.html", {"resets_at": resets_at, "zone": row.timezone})

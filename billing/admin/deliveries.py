@@ -4,8 +4,8 @@ from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
+from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
-from django.utils.translation import ngettext
 
 from billing.admin.base import LongList, ProjectFilter, as_json
 from billing.models import Delivery
@@ -85,7 +85,7 @@ class DeliveryAdmin(LongList):
 
     @admin.display(description=_("Last error"))
     def error(self, row: Delivery) -> str:
-        return row.last_error
+        return row.last_error and gettext(row.last_error)
 
     @admin.display(description=_("Content"))
     def content(self, row: Delivery) -> str:

@@ -10,6 +10,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html_join
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
 from billing import projects
@@ -21,28 +23,47 @@ from rules.admin.fields import Amount, Optional, Values, tick
 from rules.admin.forms import RowForm, Section, convert
 from rules.engine.money import spell_known
 
+_ON_EXPIRY = {"charge": gettext_lazy("Book its estimate"), "release": gettext_lazy("Free it")}
+
 
 class ProjectForm(RowForm):
-    required_tags = Values("Required tags", "Every request of this project goes only to models with all of these.")
-    webhook_url = Optional("Webhook URL", "Gets events about paused work, thresholds and wallets.", max_length=4096)
-    on_expiry = forms.ChoiceField(
-        label="When a hold expires unsettled",
-        choices=[("charge", "Book its estimate"), ("release", "Free it")],
-        help_text="Booking it means that silence cannot dodge a cap. A late report replaces the estimate.",
+    required_tags = Values(
+        gettext_lazy("Required tags"),
+        gettext_lazy("Every request of this project goes only to models with all of these."),
     )
-    reveal_model = tick("Reveal the model", "The gateway names the model that served, where Auto chose it.")
-    prepaid = tick("Prepaid", "Each user spends from a wallet of credits, and every request must name its user.")
-    low_credits = Amount("Low at (credits)", "When wallet.low is sent. If empty, at 20% of the balance after a grant.")
+    webhook_url = Optional(
+        gettext_lazy("Webhook URL"),
+        gettext_lazy("Gets events about paused work, thresholds and wallets."),
+        max_length=4096,
+    )
+    on_expiry = forms.ChoiceField(
+        label=gettext_lazy("When a hold expires unsettled"),
+        choices=list(_ON_EXPIRY.items()),
+        help_text=gettext_lazy(
+            "Booking it means that silence cannot dodge a cap. A late report replaces the estimate."
+        ),
+    )
+    reveal_model = tick(
+        gettext_lazy("Reveal the model"), gettext_lazy("The gateway names the model that served, where Auto chose it.")
+    )
+    prepaid = tick(
+        gettext_lazy("Prepaid"),
+        gettext_lazy("Each user spends from a wallet of credits, and every request must name its user."),
+    )
+    low_credits = Amount(
+        gettext_lazy("Low at (credits)"),
+        gettext_lazy("When wallet.low is sent. If empty, at a fifth of the balance after a grant."),
+    )
     layout = (
-        Section("Project", ["id", "name", "required_tags", "on_expiry", "reveal_model"]),
-        Section("Wallets", ["prepaid", "low_credits"]),
-        Section("Webhook", ["webhook_url"]),
+        Section(gettext_lazy("Project"), ["id", "name", "required_tags", "on_expiry", "reveal_model"]),
+        Section(gettext_lazy("Wallets"), ["prepaid", "low_credits"]),
+        Section(gettext_lazy("Webhook"), ["webhook_url"]),
     )
 
     class Meta:
         model = Project
         fields = ("id", "name", "required_tags", "on_expiry", "reveal_model", "prepaid", "webhook_url")
-        help_texts = {"id": "What requests send as their project. It cannot be changed later."}
+        help_texts = {"id": gettext_lazy("What requests send as their project. It cannot be changed later.")}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -65,9 +86,11 @@ class ProjectForm(RowForm):
 
 @admin.register(Project)
 class ProjectAdmin(RowAdmin):
-    intro = "A project is who pays. It has budgets, and can be told by webhook when its work resumes or expires."
+    intro = gettext_lazy(
+        "A project is who pays. It has budgets, and can be told by webhook when its work resumes or expires."
+    )
     form, form_template = ProjectForm, "billing/project.html"
-    list_display = ("project", "budgets", "on_expiry", "webhook")
+    list_display = ("project", "budgets", "expiry", "webhook")
     search_fields = ("id", "name")
     list_per_page = 50
     actions = ()
@@ -79,16 +102,22 @@ class ProjectAdmin(RowAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Project]:
         return super().get_queryset(request).prefetch_related("budgets")
 
-    @admin.display(ordering="id")
+    @admin.display(description=gettext_lazy("Project"), ordering="id")
     def project(self, row: Project) -> str:
-        return titled(row, f"{row.id} · prepaid" if row.prepaid else row.id)
+        return titled(row, _("%(id)s · prepaid") % {"id": row.id} if row.prepaid else row.id)
 
+    @admin.display(description=gettext_lazy("Budgets"))
     def budgets(self, row: Project) -> str:
         links = [(address(type(each), "change", each.pk), each.name) for each in row.budgets.all()]
-        return format_html_join(", ", '<a class="rp-link" href="{}">{}</a>', links) or "No cap"
+        return format_html_join(", ", '<a class="rp-link" href="{}">{}</a>', links) or _("No cap")
 
+    @admin.display(description=gettext_lazy("When a hold expires unsettled"), ordering="on_expiry")
+    def expiry(self, row: Project) -> str:
+        return str(_ON_EXPIRY[row.on_expiry])
+
+    @admin.display(description=gettext_lazy("Webhook"))
     def webhook(self, row: Project) -> str:
-        return badge("on", "good") if row.webhook_url else badge("off")
+        return badge(_("on"), "good") if row.webhook_url else badge(_("off"))
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         return {"gauges": [gauge(each, timezone.now()) for each in row.budgets.all()] if row else []}
@@ -104,11 +133,15 @@ class ProjectAdmin(RowAdmin):
         if "rotate" not in request.POST:
             self.log_change(request, project, "Looked at the webhook secret.")
             return self.render(
-                request, "billing/secret.html", f"Webhook secret of {project}", project=project, back=back
+                request,
+                "billing/secret.html",
+                _("Webhook secret of %(project)s") % {"project": project},
+                project=project,
+                back=back,
             )
         projects.rotate_secret(project.id, timezone.now())
         self.log_change(request, project, "Rotated the webhook secret.")
         messages.success(
-            request, "There is a new webhook secret. For 24 hours, events are signed with the old one too."
+            request, _("There is a new webhook secret. For 24 hours, events are signed with the old one too.")
         )
         return redirect(back)

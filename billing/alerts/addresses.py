@@ -2,12 +2,13 @@
 
 import msgspec
 from cryptography.fernet import InvalidToken
+from django.utils.translation import gettext_noop
 from django.views.decorators.debug import sensitive_variables
 
 from rules.catalog.secrets import cipher
 
 _PURPOSE = "alert addresses"
-UNREADABLE = "The address was encrypted under another SECRET_KEY: type it again"
+UNREADABLE = gettext_noop("The address was encrypted under another SECRET_KEY: type it again")
 
 
 class Address(msgspec.Struct):

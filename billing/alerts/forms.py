@@ -3,6 +3,8 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.core.validators import validate_email
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing.alerts import addresses, outbox
 from billing.alerts.addresses import Address
@@ -26,42 +28,50 @@ class _WriteOnly(forms.PasswordInput):
 
 def _check_url(url: str, field: str) -> None:
     try:
-        check_address(url, "This")
-    except ValueError as error:
-        raise Invalid(f"{error}.", field) from None
+        check_address(url, field)
+    except ValueError:
+        raise Invalid(_("This must be an http or https address, with no user name or password in it."), field) from None
 
 
 class ChannelForm(RowForm):
     address = Optional(
-        "Address",
-        "The webhook URL from Slack or Feishu, or e-mail addresses with commas between them.",
+        gettext_lazy("Address"),
+        gettext_lazy("The webhook URL from Slack or Feishu, or e-mail addresses with commas between them."),
         max_length=4096,
         widget=_WriteOnly({"autocomplete": "off"}),
     )
     signing_secret = Optional(
-        "Signing secret",
-        "Only for a Feishu bot that verifies signatures.",
+        gettext_lazy("Signing secret"),
+        gettext_lazy("Only for a Feishu bot that verifies signatures."),
         max_length=MAX_ID,
         widget=_WriteOnly({"autocomplete": "off"}),
     )
     events = forms.MultipleChoiceField(
-        label="Alerts",
-        choices=[(name, event.title) for name, event in EVENTS.items()],
+        label=gettext_lazy("Alerts"),
+        choices=[(name, gettext_lazy(event.title)) for name, event in EVENTS.items()],
         widget=forms.CheckboxSelectMultiple,
     )
-    projects = Values("Only these projects", "Project ids, with commas between them. Blank means all projects.")
-    site_url = Optional(
-        "Links lead to", "The address at which the readers reach routingplane.", required=True, max_length=MAX_ID
+    projects = Values(
+        gettext_lazy("Only these projects"),
+        gettext_lazy("Project ids, with commas between them. Blank means all projects."),
     )
-    enabled = tick("Switched on")
+    site_url = Optional(
+        gettext_lazy("Links lead to"),
+        gettext_lazy("The address at which the readers reach routingplane."),
+        required=True,
+        max_length=MAX_ID,
+    )
+    enabled = tick(gettext_lazy("Switched on"))
     layout = (
-        Section("Channel", ["name", "kind", "enabled"]),
+        Section(gettext_lazy("Channel"), ["name", "kind", "enabled"]),
         Section(
-            "Where to send",
+            gettext_lazy("Where to send"),
             ["address", "signing_secret"],
-            "Both are stored encrypted and never shown again. When you edit, a blank address keeps the stored ones.",
+            gettext_lazy(
+                "Both are stored encrypted and never shown again. When you edit, a blank address keeps the stored ones."
+            ),
         ),
-        Section("What to send", ["events", "projects", "site_url"]),
+        Section(gettext_lazy("What to send"), ["events", "projects", "site_url"]),
     )
 
     class Meta:
@@ -76,7 +86,7 @@ class ChannelForm(RowForm):
     def clean_projects(self) -> list[str]:
         ids = self.cleaned_data["projects"] or []
         if unknown := set(ids) - set(Project.objects.filter(id__in=ids).values_list("id", flat=True)):
-            raise forms.ValidationError(f'No project has the id "{min(unknown)}".')
+            raise forms.ValidationError(_('No project has the id "%(project)s".') % {"project": min(unknown)})
         return ids
 
     def clean_site_url(self) -> str:
@@ -86,9 +96,9 @@ class ChannelForm(RowForm):
         _check_url(self.instance.site_url, "site_url")
         to, signing_secret = self.cleaned_data["address"], self.cleaned_data["signing_secret"] or ""
         if signing_secret and self.instance.kind != Channel.Kind.FEISHU:
-            raise Invalid("Only Feishu uses a signing secret.", "signing_secret")
+            raise Invalid(_("Only Feishu uses a signing secret."), "signing_secret")
         if signing_secret and not to:
-            raise Invalid("Type the address again, together with the new signing secret.", "address")
+            raise Invalid(_("Type the address again, together with the new signing secret."), "address")
         if not to:
             return
         if self.instance.kind == Channel.Kind.EMAIL:
@@ -100,13 +110,15 @@ class ChannelForm(RowForm):
     @staticmethod
     def _recipients(text: str) -> list[str]:
         if not settings.EMAIL_URL:
-            raise Invalid(f"{NO_SERVER}.", "kind")
+            raise Invalid(_(NO_SERVER), "kind")
         recipients = text.replace(",", " ").replace(";", " ").split()
         for number, each in enumerate(recipients or [""], 1):
             try:
                 validate_email(each)
             except forms.ValidationError:
-                raise Invalid(f"Address {number} is not an e-mail address.", "address") from None
+                raise Invalid(
+                    _("Address %(number)s is not an e-mail address.") % {"number": number}, "address"
+                ) from None
         return recipients
 
     def write(self) -> None:

@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from rules.engine.vocabulary import MAX_ID
 
@@ -9,11 +10,11 @@ class Channel(models.Model):
 
     class Kind(models.TextChoices):
         SLACK = "slack", "Slack"
-        FEISHU = "feishu", "Feishu or Lark"
-        EMAIL = "email", "E-mail"
+        FEISHU = "feishu", _("Feishu or Lark")
+        EMAIL = "email", _("E-mail")
 
-    name = models.CharField(max_length=MAX_ID, unique=True)
-    kind = models.CharField(max_length=10, choices=Kind)
+    name = models.CharField(_("name"), max_length=MAX_ID, unique=True)
+    kind = models.CharField(_("kind"), max_length=10, choices=Kind)
     secret = models.TextField(editable=False, help_text="The address and the signing secret, encrypted.")
     events = models.JSONField(default=list)
     projects = models.JSONField(default=list, blank=True, help_text="Empty means all projects.")
@@ -21,7 +22,7 @@ class Channel(models.Model):
     enabled = models.BooleanField(default=True)
 
     class Meta:
-        verbose_name = "alert channel"
+        verbose_name, verbose_name_plural = _("alert channel"), _("alert channels")
         ordering = ("name",)
 
     def __str__(self) -> str:

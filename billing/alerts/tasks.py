@@ -1,6 +1,7 @@
 from datetime import datetime
 
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from billing.alerts import messages, outbox, senders
 from billing.alerts.models import Channel
@@ -19,7 +20,7 @@ def send_alerts() -> None:
 def send_message(channel_id: int, tried_at: str) -> None:
     alerts = outbox.claimed(channel_id, datetime.fromisoformat(tried_at))
     if not (channel := Channel.objects.filter(id=channel_id, enabled=True).first()):
-        alerts.update(next_attempt_at=None, last_error="The channel is switched off")
+        alerts.update(next_attempt_at=None, last_error=gettext_noop("The channel is switched off"))
     elif (message := messages.merge(channel, alerts)).sections:
         if error := senders.send(channel, message):
             alerts.update(last_error=error)

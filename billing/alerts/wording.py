@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from django.utils.translation import gettext_noop
+
 from rules.review.diff import printable
 
 # With these limits a full message stays below Slack's 3,000 characters a section and Feishu's 20 KB a message.
@@ -12,7 +14,7 @@ Data = dict[str, Any]
 
 
 class Event(NamedTuple):
-    """`page` is the name of the admin URL that the message links to."""
+    """`page` is the name of the admin URL that the message links to. Only the admin translates `title`."""
 
     title: str
     page: str
@@ -60,10 +62,12 @@ def _draft(project: str, data: Data) -> str:
 
 
 EVENTS = {
-    "model.down": Event("Model down", "health", _model_down),
-    "decision.paused": Event("Work paused", "workbench:paused", _paused),
-    "budget.threshold": Event("Budget at 50, 80 or 100%", "admin:billing_budget_changelist", _threshold),
-    "wallet.empty": Event("Wallet empty", "admin:billing_wallet_changelist", _wallet),
-    "wallet.low": Event("Wallet running low", "admin:billing_wallet_changelist", _wallet),
-    "draft.waiting": Event("Draft awaiting review", "workbench:draft", _draft),
+    "model.down": Event(gettext_noop("Model down"), "health", _model_down),
+    "decision.paused": Event(gettext_noop("Work paused"), "workbench:paused", _paused),
+    "budget.threshold": Event(
+        gettext_noop("Budget at 50, 80 or 100 percent"), "admin:billing_budget_changelist", _threshold
+    ),
+    "wallet.empty": Event(gettext_noop("Wallet empty"), "admin:billing_wallet_changelist", _wallet),
+    "wallet.low": Event(gettext_noop("Wallet running low"), "admin:billing_wallet_changelist", _wallet),
+    "draft.waiting": Event(gettext_noop("Draft awaiting review"), "workbench:draft", _draft),
 }

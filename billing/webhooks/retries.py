@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db import transaction
 from django.db.models import F, QuerySet
+from django.utils.translation import gettext_noop
 from standardwebhooks import Webhook
 
 from billing.http_post import TIMEOUT, Receipt, post
@@ -37,7 +38,9 @@ def send_due(now: datetime) -> list[Future[Receipt]]:
     busy = Counter(each.project_id for each in _under_way.values())
     for project in Project.objects.in_bulk(set(due.values_list("project", flat=True).distinct())).values():
         if not project.webhook_url:
-            due.filter(project=project).update(next_attempt_at=None, last_error="The project has no webhook URL")
+            due.filter(project=project).update(
+                next_attempt_at=None, last_error=gettext_noop("The project has no webhook URL")
+            )
             continue
         taken = list(due.filter(project=project).order_by("next_attempt_at")[: MAX_AT_ONCE - busy[project.id]])
         leased = Delivery.objects.filter(id__in=[each.id for each in taken])

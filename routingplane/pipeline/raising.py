@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from billing import balances, ledger, projects
 from billing.ledger import Overtaken
@@ -31,10 +32,10 @@ def make_room(record: Record, author: str, now: datetime) -> dict[str, int]:
         raise cannot(record, "resumed")
     payer, policy = payers.fresh()[record.project], snapshot.live.fresh()
     if not (change := reconsidered(record, payer, policy, now)):
-        raise Conflict("No model with a price fits this decision now, so a higher cap would not let it run.")
+        raise Conflict(_("No model with a price fits this decision now, so a higher cap would not let it run."))
     ledger.prepare([(spender_of(record), change.limits)], now)
     if not run_inline(capacity.move(change.record, policy, item := item_of(change.record))):
-        raise Conflict(f"{item} is at its rate or parallel limit. Try again shortly.")
+        raise Conflict(_("%(item)s is at its rate or parallel limit. Try again shortly.") % {"item": item})
     try:
         return _raise_and_run(change, payer, author, now)
     except Overtaken:
@@ -49,7 +50,7 @@ def _raise_and_run(change: Change, payer: Payer, author: str, now: datetime) -> 
     limits, raised = list(change.limits), {}
     while short := run_inline(commit(change.record, change.lines, now, limits)):
         if short.limit.is_wallet:
-            raise Conflict("Its user's wallet is short of credits, so a higher cap would not let it run.")
+            raise Conflict(_("Its user's wallet is short of credits, so a higher cap would not let it run."))
         raised[short.limit.name] = cap = short.spent + short.held + short.needs
         if budget := projects.raise_cap(short.limit.id, cap, author, short.holder):
             limits[limits.index(short.limit)] = Limit(budget)
@@ -63,7 +64,7 @@ def make_room_for_all(project: str, author: str, now: datetime) -> dict[str, int
     The work then resumes by itself, ahead of newcomers. Work that waits for a wallet is left out.
     """
     if not (payer := payers.fresh().get(project)):
-        raise NotFound(f'No project has the id "{project}".', "project")
+        raise NotFound(_('No project has the id "%(project)s".') % {"project": project}, "project")
     wanted = Counter[tuple[Limit, str]]()
     paused = Ticket.objects.filter(project=project, status="paused").exclude(queue__startswith="wallet/")
     for record in map(decode, paused.values_list("record", flat=True).iterator()):

@@ -8,6 +8,7 @@ from hashlib import sha256
 import msgspec
 from django.db import IntegrityError, transaction
 from django.db.models import F, Max
+from django.utils.translation import gettext as _
 
 from billing import corrections, locks, wakeups
 from billing.balances import ledger_total
@@ -61,7 +62,7 @@ class Preview:
             self.total.add(found)
             self.projects[found.entries[0].project].add(found)
         if max(self.total.new_cost, self.total.new_credits) > _MAX_TOTAL:
-            raise Invalid("At these rates the calls would come to more than 1,000,000,000 USD or credits.", "price")
+            raise Invalid(_("At these rates the calls would come to more than 1,000,000,000 USD or credits."), "price")
 
 
 def preview(terms: Terms, now: datetime) -> Preview:
@@ -75,14 +76,14 @@ def preview(terms: Terms, now: datetime) -> Preview:
 def reprice(terms: Terms, previewed_at: datetime, author: str, reason: str, now: datetime) -> Repricing | None:
     """Book what the preview of that instant showed, or answer None if nothing. A second time, nothing is booked."""
     if not 0 < len(reason := reason.strip()) <= MAX_ID or "\0" in reason:
-        raise Invalid(f"A reason of at most {MAX_ID} characters is required.", "reason")
+        raise Invalid(_("A reason of at most %(max_id)s characters is required.") % {"max_id": MAX_ID}, "reason")
     digest = sha256(msgspec.json.encode([terms, previewed_at.timestamp()])).hexdigest()
     with transaction.atomic():
         database.lock("repricing")
         if earlier := Repricing.objects.filter(digest=digest).first():
             return earlier
         if Repricing.objects.filter(item=terms.item, created_at__gt=previewed_at).exists():
-            raise Stale(f'"{terms.item}" has been repriced since this preview. Preview it again.')
+            raise Stale(_('"%(item)s" has been repriced since this preview. Preview it again.') % {"item": terms.item})
         run = Repricing.objects.create(
             item=terms.item,
             first_day=terms.first_day,
@@ -138,7 +139,7 @@ def _move_expired(entry: Entry) -> None:
 
 
 def _overtaken() -> Conflict:
-    return Conflict("A late report came in for one of these calls, so nothing was booked. Try again.")
+    return Conflict(_("A late report came in for one of these calls, so nothing was booked. Try again."))
 
 
 def _update_balances(terms: Terms, projects: list[str], run: Repricing, after_id: int) -> None:

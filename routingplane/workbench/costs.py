@@ -1,6 +1,8 @@
 """What a past request would cost on another model, or at other prices."""
 
 import msgspec
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 from msgspec.structs import replace
 
 from routingplane.audit.record import Record
@@ -79,9 +81,9 @@ class Costs(msgspec.Struct):
     @property
     def amount(self) -> str:
         if not self.known:
-            return "unknown" if self.unpriced else "none ran"
+            return _("unknown") if self.unpriced else _("none ran")
         if not self.difference:
-            return "unknown" if self.unknown_changes else "no change"
+            return _("unknown") if self.unknown_changes else _("no change")
         return f"{'+' if self.difference > 0 else '−'}{dollars(abs(self.difference))}"
 
     @property
@@ -92,17 +94,20 @@ class Costs(msgspec.Struct):
     def caches(self) -> str:
         if not self.broken_caches:
             return ""
-        calls = f"{self.broken_caches:,} call{'s' * (self.broken_caches > 1)}"
-        return f"{calls} would miss a prompt cache, which adds {dollars(self.cache_loss)} to that cost"
+        return ngettext(
+            "%(count)s call would miss a prompt cache, which adds %(amount)s to that cost",
+            "%(count)s calls would miss a prompt cache, which adds %(amount)s to that cost",
+            self.broken_caches,
+        ) % {"count": f"{self.broken_caches:,}", "amount": dollars(self.cache_loss)}
 
     @property
     def basis(self) -> str:
         parts = [
-            (self.settled, "by settled token counts"),
-            (self.estimated, "by estimates"),
-            (self.unpriced, "left out for a model with no price"),
+            (self.settled, _("%(count)s by settled token counts")),
+            (self.estimated, _("%(count)s by estimates")),
+            (self.unpriced, _("%(count)s left out for a model with no price")),
         ]
-        return ", ".join(f"{count:,} {how}" for count, how in parts if count)
+        return ", ".join(how % {"count": f"{count:,}"} for count, how in parts if count)
 
 
 def dollars(nanos: int) -> str:

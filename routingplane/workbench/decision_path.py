@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from django.utils.functional import Promise
+from django.utils.translation import gettext, gettext_lazy
+from django.utils.translation import gettext as _
+
 from routingplane.audit.record import Record
 from routingplane.workbench.costs import dollars
 from rules import snapshot
@@ -11,28 +15,29 @@ from rules.engine.decision import Decision, Trace, TriedRule
 from rules.engine.document import Condition
 from rules.engine.fit import Fit, Model
 from rules.engine.policy import Policy
+from rules.engine.reasons import Reason
 from rules.review.describe import condition_in_words, series, target_in_words
 
 SHOWN = 100
 _FIELDS = dict(zip(Condition.__struct_encode_fields__, Condition.__struct_fields__, strict=True))
 _VERDICTS = {
-    "matched": ("Applied", "good"),
-    "shadow": ("Shadow: noted, not applied", "info"),
-    "condition_failed": ("No match", ""),
-    "disabled": ("Disabled", ""),
-    "target_has_no_fit": ("Matched, but no model fits", "warn"),
-    "no_prompt": ("Matched, but needs a prompt", "warn"),
-    "chosen": ("Chosen", "good"),
-    "no_fit": ("Nothing fits", ""),
-    "not_configured": ("Not set up", ""),
+    "matched": (gettext_lazy("Applied"), "good"),
+    "shadow": (gettext_lazy("Shadow: noted, not applied"), "info"),
+    "condition_failed": (gettext_lazy("No match"), ""),
+    "disabled": (gettext_lazy("Disabled"), ""),
+    "target_has_no_fit": (gettext_lazy("Matched, but no model fits"), "warn"),
+    "no_prompt": (gettext_lazy("Matched, but needs a prompt"), "warn"),
+    "chosen": (gettext_lazy("Chosen"), "good"),
+    "no_fit": (gettext_lazy("Nothing fits"), ""),
+    "not_configured": (gettext_lazy("Not set up"), ""),
 }
 _LEVELS = {
-    "virtual_target": "Its own target",
-    "tier": "The request's tier",
-    "tool_based": "By the agent's tools",
-    "fallback_random_selection": "The random list",
-    "fallback_built_in_priority": "The priority list",
-    "fallback_first_available": "The first model that fits",
+    "virtual_target": gettext_lazy("Its own target"),
+    "tier": gettext_lazy("The request's tier"),
+    "tool_based": gettext_lazy("By the agent's tools"),
+    "fallback_random_selection": gettext_lazy("The random list"),
+    "fallback_built_in_priority": gettext_lazy("The priority list"),
+    "fallback_first_available": gettext_lazy("The first model that fits"),
 }
 
 
@@ -47,8 +52,8 @@ class Clause:
 
 @dataclass
 class Step:
-    name: str
-    verdict: str
+    name: str | Promise
+    verdict: str | Promise
     tone: str
     target: str = ""
     clauses: list[Clause] = field(default_factory=list)
@@ -59,6 +64,7 @@ class Offer:
     model: Model
     estimate: str
     role: str
+    is_chosen: bool
 
 
 @dataclass
@@ -80,6 +86,9 @@ class Path:
     # The virtual model that chose, and what became of the session's prompt cache.
     virtual: Model | None
     cache: str
+    # Why this model, and why it could not run.
+    why: str
+    why_stopped: str
 
 
 def path_of(record: Record, policy: Policy | None = None) -> Path:
@@ -122,22 +131,35 @@ def path_of(record: Record, policy: Policy | None = None) -> Path:
         max(0, len(trace.dropped) - SHOWN),
         virtual.model if virtual else None,
         _cache(trace, decision, names),
+        _translated(decision.reason, decision.why),
+        _translated(record.reason, record.why),
     )
 
 
 def _cache(trace: Trace, decision: Decision, names: dict[str, str]) -> str:
     if not (session := trace.session):
         return ""
-    warm = (
-        f"The session was warm on {names.get(session.item, session.item)}, with {session.cached_tokens:,} tokens cached"
-    )
-    if session.stayed:
-        return f"{warm}. Staying saved about {dollars(decision.stay_saved)}." if decision.stay_saved else f"{warm}."
-    return f"{warm}. Leaving lost about {dollars(decision.switch_lost)}." if decision.switch_lost else f"{warm}."
+    name = names.get(session.item, session.item)
+    warm = _("The session was warm on %(name)s, with %(cached_tokens)s tokens cached.") % {
+        "name": name,
+        "cached_tokens": f"{session.cached_tokens:,}",
+    }
+    if session.stayed and decision.stay_saved:
+        return " ".join((warm, _("Staying saved about %(stay_saved)s.") % {"stay_saved": dollars(decision.stay_saved)}))
+    if not session.stayed and decision.switch_lost:
+        return " ".join(
+            (warm, _("Leaving lost about %(switch_lost)s.") % {"switch_lost": dollars(decision.switch_lost)})
+        )
+    return warm
+
+
+def _translated(reason: Reason | None, english: str | None) -> str:
+    """Records of earlier releases have only the English sentence."""
+    return reason.translated(gettext) if reason else english or ""
 
 
 def _amount(nanos: int | None) -> str:
-    return "no price" if nanos is None else dollars(nanos)
+    return _("no price") if nanos is None else dollars(nanos)
 
 
 def _rule(tried: TriedRule, policy: Policy, subject: Subject, names: dict[str, str]) -> Step:
@@ -154,31 +176,43 @@ def _found(name: str, condition: Condition | None, subject: Subject) -> str:
     match name:
         case "users" | "projects" | "keys" | "agents" | "tasks" | "tiers":
             value = getattr(subject, name[:-1])
-            return f"it is {value}" if value else "none was given"
+            return _("it is %(value)s") % {"value": value} if value else _("none was given")
         case "toolset_inventory_keys":
-            return f"it uses {series(subject.toolsets)}"
+            return _("it uses %(toolsets)s") % {"toolsets": series(subject.toolsets)}
         case "min_input_tokens" | "max_input_tokens":
-            return f"it has {subject.input_tokens:,}"
+            return _("it has %(input_tokens)s") % {"input_tokens": f"{subject.input_tokens:,}"}
         case "metadata" if condition and condition.metadata:
-            return series(f"{key} is {subject.metadata.get(key, 'not given')}" for key in condition.metadata)
+            return series(
+                _("%(key)s is %(value)s") % {"key": key, "value": subject.metadata[key]}
+                if key in subject.metadata
+                else _("%(key)s is not given") % {"key": key}
+                for key in condition.metadata
+            )
         case "prompt_regex" if not facts.had_prompt:
-            return "there is no prompt"
+            return _("there is no prompt")
         case "percent" | "in_auto_model_trial" if not subject.user:
-            return "there is no user"
+            return _("there is no user")
         case "budget_used_above" if facts.budget_used is not None:
-            return f"it is {facts.budget_used:.0f}% used"
+            return _("it is %(budget_used)s%% used") % {"budget_used": f"{facts.budget_used:.0f}"}
         case "budget_used_above" if not facts.budgeted:
-            return "there is no budget"
+            return _("there is no budget")
     return ""
 
 
 def _offers(record: Record, trace: Trace, policy: Policy, fit: Fit) -> list[Offer]:
     decision = record.decision
-    roles = {each.item: f"Fallback {number}" for number, each in enumerate(decision.fallbacks, 1)}
-    if decision.selected:
-        roles[decision.selected.item] = "Chosen"
+    roles = {
+        each.item: _("Fallback %(number)s") % {"number": number} for number, each in enumerate(decision.fallbacks, 1)
+    }
+    if chosen := decision.selected and decision.selected.item:
+        roles[chosen] = _("Chosen")
     return [
-        Offer(model := policy.items[each.item], _amount(fit.estimate(model)), roles.get(each.item, ""))
+        Offer(
+            model := policy.items[each.item],
+            _amount(fit.estimate(model)),
+            roles.get(each.item, ""),
+            each.item == chosen,
+        )
         for position, each in enumerate(trace.fits)
         if position < SHOWN or each.item in roles
     ]
@@ -187,13 +221,21 @@ def _offers(record: Record, trace: Trace, policy: Policy, fit: Fit) -> list[Offe
 def _why_dropped(model: Model, reason: str, fit: Fit) -> str:
     match reason:
         case "missing_capability":
-            return f"lacks {series(sorted((fit.capabilities or set()) - model.capabilities))}"
+            return _("lacks %(capabilities)s") % {
+                "capabilities": series(sorted((fit.capabilities or set()) - model.capabilities))
+            }
         case "missing_tag":
-            return f"is not tagged {series(tag for tag in fit.tags if tag not in model.tags)}"
+            return _("is not tagged %(tags)s") % {"tags": series(tag for tag in fit.tags if tag not in model.tags)}
         case "context_too_small":
-            return f"holds {model.window:,} tokens, and the request needs {fit.size:,}"
+            return _("holds %(window)s tokens, and the request needs %(size)s") % {
+                "window": f"{model.window:,}",
+                "size": f"{fit.size:,}",
+            }
         case "output_too_long":
-            return f"writes at most {model.max_output:,} tokens, and the request asks for {fit.output:,}"
+            return _("writes at most %(max_output)s tokens, and the request asks for %(output)s") % {
+                "max_output": f"{model.max_output:,}",
+                "output": f"{fit.output:,}",
+            }
         case "tier_too_low":
-            return f"is {model.tier}, below the tier needed"
-    return str(fit.reason(model, reason))
+            return _("is %(tier)s, below the tier needed") % {"tier": model.tier}
+    return fit.reason(model, reason).translated(gettext)

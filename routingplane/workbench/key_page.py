@@ -5,6 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils.translation import gettext as _
 
 from billing import balances
 from billing.admin.gauges import Bar
@@ -15,6 +16,7 @@ from routingplane.access.admin.api_keys import state_badge
 from routingplane.access.models import ApiKey
 from routingplane.audit.models import Result
 from routingplane.core.pages import page, render_page
+from routingplane.workbench.decisions.list_page import STATUSES
 from rules.admin.pickers import model_names
 from rules.engine.vocabulary import DEFAULT_PROJECT
 
@@ -42,8 +44,10 @@ def key_page(request: HttpRequest, number: int) -> HttpResponse:
         context |= {"project": project, "budgets": _budgets(key, project, now)}
     if may("audit.view_result"):
         decisions = Result.objects.filter(key_id=key.public_id).exclude(key_id="").defer("record")
-        context["decisions"] = decisions.order_by("-period_at")[:RECENT_DECISIONS]
-    return render_page(request, "access/key.html", f"API key {key.name}", **context)
+        context["decisions"] = [
+            (each, STATUSES[each.status]) for each in decisions.order_by("-period_at")[:RECENT_DECISIONS]
+        ]
+    return render_page(request, "access/key.html", _("API key %(name)s") % {"name": key.name}, **context)
 
 
 def _budgets(key: ApiKey, project: str, now: datetime) -> list[dict[str, Any]]:
@@ -66,9 +70,9 @@ def _spend(key: ApiKey, now: datetime, names: dict[str, str]) -> dict[str, Any]:
     dearest_first = sorted(by_item.items(), key=lambda row: -row[1].cost)
     return {
         "periods": [
-            ("Today (UTC)", total(totals(Selection(since=today, key_id=key.public_id)).values())),
-            ("This month", total(by_item.values())),
-            ("All time", total(totals(Selection(key_id=key.public_id)).values())),
+            (_("Today (UTC)"), total(totals(Selection(since=today, key_id=key.public_id)).values())),
+            (_("This month"), total(by_item.values())),
+            (_("All time"), total(totals(Selection(key_id=key.public_id)).values())),
         ],
         "by_item": [(names.get(item, item), spent) for (item,), spent in dearest_first],
     }

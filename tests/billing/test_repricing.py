@@ -129,15 +129,15 @@ def test_a_call_with_no_price_gets_one_and_a_later_budget_counts_it():
     assert [line["unpriced_calls"] for line in statements.lines(NOW.date(), "project")] == [0]
 
 
-def test_an_expired_estimate_is_repriced_and_a_late_report_replaces_all_of_it():
+def test_an_expired_estimate_is_repriced_and_a_late_report_keeps_the_new_price():
     budget(10)
     silent = ask(4)
     turn(NOW + HOUR)
     reprice(price=500)
     assert (totals(), standing()) == ((2, 0), (2, 0))
     settle(silent, 1, NOW + HOUR)
-    assert (kinds(silent)[2:], standing()) == (["correction", "reversal", "charge"], (1, 0))
-    reprice(price=500)
+    assert (kinds(silent)[2:], standing()) == (["correction", "reversal", "charge"], (0.5, 0))
+    assert reprice(price=500) is None
     assert (totals(), standing()) == ((0.5, 2), (0.5, 0))
 
 

@@ -2,10 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 
-from billing import balances, projects, verification
+from billing import balances, projects, verification, wallets
 from billing.models import Budget, Entry
 from routingplane.audit import store, writer
 from routingplane.core.threads import run_inline
@@ -42,6 +43,18 @@ def project(id="default", **terms):
 
 def budget(cap, name="cap", project="default", **terms):
     return projects.save_budget(project, name, projects.BudgetTerms(str(cap), **terms), "tests")
+
+
+def grant(credits, user_id="ann", now=NOW, reference=None, **terms):
+    """At the model `dollar`, one dollar is billed as two credits."""
+    terms = wallets.GrantTerms(str(credits), reference or uuid4().hex, **terms)
+    return wallets.grant("default", user_id, terms, "tests", now)
+
+
+def wallet(user_id="ann", now=NOW):
+    """The balance and what is held, in credits."""
+    found = wallets.contents("default", user_id, now)
+    return usd(found.balance), usd(found.held)
 
 
 def ask(dollars=1, now=NOW, model="dollar", **request):

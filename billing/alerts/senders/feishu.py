@@ -6,6 +6,7 @@ from base64 import b64encode
 from typing import Any
 
 import msgspec
+from django.utils.translation import gettext_noop
 
 from billing.alerts.addresses import Address
 from billing.alerts.messages import LINK_TEXT, Message, Section
@@ -46,7 +47,7 @@ def _refusal(answer: bytes) -> str:
     try:
         code = msgspec.json.decode(answer, type=_Answer).code
     except msgspec.DecodeError:
-        return "The answer did not come from a Feishu bot"
+        return gettext_noop("The answer did not come from a Feishu bot")
     return f"Feishu answered with code {code}: {_ERRORS.get(code, 'the message was refused')}" if code else ""
 
 

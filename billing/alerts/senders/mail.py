@@ -2,11 +2,12 @@
 
 from django.conf import settings
 from django.core.mail import send_mail
+from django.utils.translation import gettext_noop
 
 from billing.alerts.addresses import Address
 from billing.alerts.messages import Message
 
-NO_SERVER = "No mail server is set up: set EMAIL_URL on the server and the worker"
+NO_SERVER = gettext_noop("No mail server is set up: set EMAIL_URL on the server and the worker")
 
 
 def send(address: Address, message: Message) -> str:

@@ -3,18 +3,24 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from django.utils.functional import Promise
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
 from billing.spend.measures import Totals
 from routingplane.workbench.costs import dollars
 from rules.engine.money import NANO
 
 MOST_ROWS = 50
+# Text, or text that is translated when it is shown.
+Words = str | Promise
 
 
 @dataclass
 class Figure:
     """`bar` is the start and width of a bar, and `dot` a point on it, in percent."""
 
-    text: str
+    text: Words
     link: str = ""
     note: str = ""
     tone: str = ""
@@ -33,10 +39,10 @@ class Headline:
 class Table:
     template: ClassVar = "workbench/dashboard/table.html"
     title: str
-    columns: list[str]
+    columns: list[Words]
     rows: list[list[Figure]]
     lead: str = ""
-    empty: str = "None in this range."
+    empty: str = ""
     wide: bool = False
     total: list[Figure] | None = None
 
@@ -53,7 +59,7 @@ class Table:
 class Series:
     """`link` lists its rows over the whole range. `color` is a name in dashboard.css."""
 
-    label: str
+    label: Words
     values: list[float]
     link: str
     color: str
@@ -87,11 +93,19 @@ def credits(nanos: int) -> str:
     return f"{nanos / NANO:,.2f}"
 
 
+def without_unpriced(count: int) -> str:
+    return _("without %(count)s unpriced") % {"count": f"{count:,}"}
+
+
+def settled_calls(count: int) -> str:
+    return ngettext("%(count)s settled call", "%(count)s settled calls", count) % {"count": f"{count:,}"}
+
+
 def cost_note(sums: Totals) -> str:
     """What a cost leaves out, and what it has besides the providers' charges."""
-    notes = [f"without {sums.unpriced_calls:,} unpriced"] if sums.unpriced_calls else []
+    notes = [without_unpriced(sums.unpriced_calls)] if sums.unpriced_calls else []
     if sums.expired_cost:
-        notes.append(f"{usd(sums.expired_cost)} estimated at expiry")
+        notes.append(_("%(expired_cost)s estimated at expiry") % {"expired_cost": usd(sums.expired_cost)})
     return "; ".join(notes)
 
 
@@ -100,14 +114,16 @@ def share(part: float, whole: float) -> str:
 
 
 def duration(milliseconds: float) -> str:
-    for unit, size, least in (("h", 3_600_000, 2), ("min", 60_000, 2), ("s", 1000, 1)):
-        if abs(milliseconds) >= least * size:
-            return (
-                f"{milliseconds / size:,.{2 if unit == 's' and abs(milliseconds) < 10 * size else 1}f} {unit}".replace(
-                    "-", "−"
-                )
-            )
-    return f"{milliseconds:,.0f} ms".replace("-", "−")
+    size = abs(milliseconds)
+    if size >= 7_200_000:
+        text = _("%(hours)s h") % {"hours": f"{milliseconds / 3_600_000:,.1f}"}
+    elif size >= 120_000:
+        text = _("%(minutes)s min") % {"minutes": f"{milliseconds / 60_000:,.1f}"}
+    elif size >= 1000:
+        text = _("%(seconds)s s") % {"seconds": f"{milliseconds / 1000:,.{2 if size < 10_000 else 1}f}"}
+    else:
+        text = _("%(milliseconds)s ms") % {"milliseconds": f"{milliseconds:,.0f}"}
+    return text.replace("-", "−")
 
 
 def counted(number: int, link: str, note: str = "") -> Figure:

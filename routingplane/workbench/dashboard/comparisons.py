@@ -5,6 +5,8 @@ from heapq import nlargest
 from typing import Any, NamedTuple
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from routingplane.audit.aggregate import NOTHING, Sums
 from routingplane.audit.figures import total
@@ -15,6 +17,7 @@ from routingplane.workbench.dashboard.blocks import (
     Figure,
     Headline,
     Table,
+    Words,
     counted,
     duration,
     share,
@@ -36,7 +39,7 @@ class Group(NamedTuple):
 
 
 class Measure(NamedTuple):
-    title: str
+    title: Words
     interval: Callable[[Sums], intervals.Interval | None]
     spell: Callable[[float], str]
     only: str = ""
@@ -44,20 +47,26 @@ class Measure(NamedTuple):
 
 _percent = "{:.1%}".format
 _PERFORMANCE = (
-    Measure("Cost a call", lambda s: intervals.mean(s.priced, s.priced_cost, s.cost_squares), usd),
-    Measure("Latency", lambda s: intervals.mean(s.timed, s.latency_ms, s.latency_squares), duration),
-    Measure("Errors", lambda s: intervals.rate(s.failed, s.settled), _percent, "failed"),
+    Measure(gettext_lazy("Cost a call"), lambda s: intervals.mean(s.priced, s.priced_cost, s.cost_squares), usd),
+    Measure(gettext_lazy("Latency"), lambda s: intervals.mean(s.timed, s.latency_ms, s.latency_squares), duration),
+    Measure(gettext_lazy("Errors"), lambda s: intervals.rate(s.failed, s.settled), _percent, "failed"),
 )
 _QUALITY = (
-    Measure("Score", lambda s: intervals.mean(s.scored, s.score, s.score_squares, 1), "{:.2f}".format, "scored"),
-    Measure("Escalated", lambda s: intervals.rate(s.escalated, s.ran), _percent, "escalated"),
+    Measure(
+        gettext_lazy("Score"),
+        lambda s: intervals.mean(s.scored, s.score, s.score_squares, 1),
+        "{:.2f}".format,
+        "scored",
+    ),
+    Measure(gettext_lazy("Escalated"), lambda s: intervals.rate(s.escalated, s.ran), _percent, "escalated"),
 )
 
 
 def _table(frame: Frame, title: str, noun: str, groups: list[Group], measures: tuple[Measure, ...]) -> Table:
     everything = sum(group.sums.requests for group in groups)
     requests = [
-        counted(sums.requests, frame.link(**filters), share(sums.requests, everything)) for _, sums, filters in groups
+        counted(sums.requests, frame.link(**filters), share(sums.requests, everything))
+        for label, sums, filters in groups
     ]
     columns = [
         intervals.column(
@@ -68,7 +77,7 @@ def _table(frame: Frame, title: str, noun: str, groups: list[Group], measures: t
         for measure in measures
     ]
     rows = [list(row) for row in zip([Figure(group.label) for group in groups], requests, *columns, strict=True)]
-    return Table(title, [noun, "Requests", *(measure.title for measure in measures)], rows)
+    return Table(title, [noun, _("Requests"), *(measure.title for measure in measures)], rows)
 
 
 def _rules_of_the_time(frame: Frame) -> dict[str, Rule]:
@@ -104,36 +113,46 @@ def splits(frame: Frame) -> list[Block]:
     for rule_id in sorted(outside.keys() | (arms.keys() & rules.keys())):
         rule, groups = rules.get(rule_id), arms.get(rule_id, [])
         if not (rule and _draws(rule)):
-            groups = [Group("In the share", total(each.sums for each in groups), {"rule": rule_id})]
+            groups = [Group(_("In the share"), total(each.sums for each in groups), {"rule": rule_id})]
         if rule_id in outside or not (rule and _draws(rule)):
-            groups.append(Group("Outside the share", outside.get(rule_id, NOTHING), {"outside": rule_id}))
-        table = _table(frame, rule.name if rule else frame.rule_name(rule_id), "Arm", groups, _PERFORMANCE + _QUALITY)
+            groups.append(Group(_("Outside the share"), outside.get(rule_id, NOTHING), {"outside": rule_id}))
+        table = _table(
+            frame, rule.name if rule else frame.rule_name(rule_id), _("Arm"), groups, _PERFORMANCE + _QUALITY
+        )
         table.lead, table.wide = rule_in_words(rule, names) if rule else "", True
         tables.append((-sum(group.sums.requests for group in groups), rule_id, table))
-    empty = Table("Splits", [], [], empty="No rule with weights or a percent of users served a request.", wide=True)
-    return [table for *_, table in sorted(tables)[:MOST_ROWS]] or [empty]
+    empty = Table(
+        _("Splits"), [], [], empty=_("No rule with weights or a percent of users served a request."), wide=True
+    )
+    return [each[-1] for each in sorted(tables)[:MOST_ROWS]] or [empty]
 
 
 def quality(frame: Frame) -> list[Block]:
     models, rules = frame.sums("model", "item"), frame.sums("rule", "rule")
     whole = total(models.values())
     headline = {
-        "Mean score": Figure(f"{whole.score / whole.scored:.2f}", frame.link(only="scored"), "from 0 to 1")
+        _("Mean score"): Figure(f"{whole.score / whole.scored:.2f}", frame.link(only="scored"), _("from 0 to 1"))
         if whole.scored
-        else Figure("–", note="no feedback yet"),
-        "Scored": counted(whole.scored, frame.link(only="scored"), f"{share(whole.scored, whole.ran)} of those run"),
-        "Escalated": Figure(
-            share(whole.escalated, whole.ran), frame.link(only="escalated"), f"{whole.escalated:,} of {whole.ran:,}"
+        else Figure("–", note=_("no feedback yet")),
+        _("Scored"): counted(
+            whole.scored,
+            frame.link(only="scored"),
+            _("%(scored)s of those run") % {"scored": share(whole.scored, whole.ran)},
+        ),
+        _("Escalated"): Figure(
+            share(whole.escalated, whole.ran),
+            frame.link(only="escalated"),
+            _("%(part)s of %(whole)s") % {"part": f"{whole.escalated:,}", "whole": f"{whole.ran:,}"},
         ),
     }
 
-    def table(noun: str, column: str, found: dict[str, Sums], name: Callable[[str], str]) -> Table:
+    def table(title: str, noun: str, column: str, found: dict[str, Sums], name: Callable[[str], str]) -> Table:
         busiest = sorted(found.items(), key=lambda pair: -pair[1].requests)
         groups = [Group(name(key), sums, {column: key}) for key, sums in busiest if key]
-        return _table(frame, f"By {noun.lower()}", noun, groups, _QUALITY)
+        return _table(frame, title, noun, groups, _QUALITY)
 
     return [
         Headline(headline),
-        table("Model", "item", models, frame.model_name),
-        table("Rule", "rule", rules, frame.rule_name),
+        table(_("By model"), _("Model"), "item", models, frame.model_name),
+        table(_("By rule"), _("Rule"), "rule", rules, frame.rule_name),
     ]

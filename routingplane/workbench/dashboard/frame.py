@@ -8,6 +8,9 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.urls import reverse
+from django.utils import dateformat
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext_lazy
 
 from billing.spend.query import Groups, Selection, totals_in_snapshot
 from routingplane.audit.aggregate import Sums
@@ -23,6 +26,10 @@ HOURLY_UP_TO = timedelta(days=3)
 COLORS = 9
 _NEEDS_YEAR = timedelta(days=180)
 _MOST_MARKS = 500
+_DAY = pgettext_lazy("Django date format", "M j")
+_DAY_AND_YEAR = pgettext_lazy("Django date format", "M j, Y")
+_DAY_IN_FULL = pgettext_lazy("Django date format", "D, M j, Y")
+_HOUR_IN_FULL = pgettext_lazy("Django date format", "D, M j, H:i")
 _MARKED = ("number", "created_at", "note", "summary")
 
 
@@ -86,8 +93,8 @@ class Frame:
             if item in lines
         ]
         for key, label, link, color in (
-            (None, "Other models", self.link(other_than=",".join(named)), "other"),
-            ("", "Rejected", self.link(status="rejected"), "nothing"),
+            (None, _("Other models"), self.link(other_than=",".join(named)), "other"),
+            ("", _("Rejected"), self.link(status="rejected"), "nothing"),
         ):
             series += [Series(label, lines[key], link, color)] if key in lines else []
         return [each for each in series if any(each.values)]
@@ -95,8 +102,8 @@ class Frame:
     @staticmethod
     def _leading(found: dict[Any, Sums]) -> list[str]:
         requests, cost = Counter[str](), Counter[str]()
-        for (_, item, *_), sums in found.items():
-            if item:
+        for key, sums in found.items():
+            if item := key[1]:
                 requests[item] += sums.requests
                 cost[item] += sums.cost
         all_requests, all_cost = requests.total() or 1, cost.total() or 1
@@ -122,12 +129,12 @@ class Frame:
             }
             for number, moment, note, summary in versions.values_list(*_MARKED)[:_MOST_MARKS]
         ]
-        day = "%b %-d, %Y" if self.scope.until - self.scope.since > _NEEDS_YEAR else "%b %-d"
-        title = "%a, %b %-d, %H:00" if self.hourly else "%a, %b %-d, %Y"
+        day = _DAY_AND_YEAR if self.scope.until - self.scope.since > _NEEDS_YEAR else _DAY
+        title = _HOUR_IN_FULL if self.hourly else _DAY_IN_FULL
         return {
             "hourly": self.hourly,
-            "labels": [moment.strftime(title) for moment in self.moments],
-            "ticks": [moment.strftime("%H:00" if moment.hour else day) for moment in self.moments],
+            "labels": [dateformat.format(moment, title) for moment in self.moments],
+            "ticks": [dateformat.format(moment, "H:i" if moment.hour else day) for moment in self.moments],
             "edges": [_stamp(moment) for moment in (*self.moments, self.scope.until)],
             "marks": marks[::-1],
         }

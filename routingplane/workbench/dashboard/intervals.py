@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from math import sqrt
 from typing import NamedTuple
 
+from django.utils.translation import gettext as _
+
 from routingplane.workbench.dashboard.blocks import Figure
 
 Z = 1.959964
@@ -49,8 +51,11 @@ def column(intervals: Sequence[Interval | None], links: Sequence[str], spell: Ca
     figures = []
     for each, link in zip(intervals, links, strict=True):
         if each and each.low is not None and each.high is not None:
-            bar, bounds = (each.low * scale, (each.high - each.low) * scale), f"{spell(each.low)} to {spell(each.high)}"
+            bar, bounds = (
+                (each.low * scale, (each.high - each.low) * scale),
+                _("%(low)s to %(high)s") % {"low": spell(each.low), "high": spell(each.high)},
+            )
             figures.append(Figure(spell(each.value), link, bounds, bar=bar, dot=each.value * scale))
         else:
-            figures.append(Figure(spell(each.value), link, "one call") if each else Figure("–"))
+            figures.append(Figure(spell(each.value), link, _("one call")) if each else Figure("–"))
     return figures

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from billing.spend.measures import Totals, total
 from routingplane.workbench.dashboard.blocks import (
     Block,
@@ -13,13 +16,21 @@ from routingplane.workbench.dashboard.blocks import (
     cost_note,
     credits,
     gain,
+    settled_calls,
     share,
     usd,
 )
 from routingplane.workbench.dashboard.frame import Frame
 from rules.engine.money import NANO
 
-_COLUMNS = ["Calls", "Credits", "Worth", "Cost", "Margin", "Of what was billed"]
+_COLUMNS = [
+    gettext_lazy("Calls"),
+    gettext_lazy("Credits"),
+    gettext_lazy("Worth"),
+    gettext_lazy("Cost"),
+    gettext_lazy("Margin"),
+    gettext_lazy("Of what was billed"),
+]
 
 
 def _compared(sums: Totals) -> int:
@@ -39,8 +50,8 @@ def blocks(frame: Frame) -> list[Block]:
     sides = [
         Series(label, values, link, color)
         for label, measure, color in (
-            ("Billed", lambda sums: sums.worth / NANO, "series-1"),
-            ("Cost", lambda sums: sums.cost / NANO, "series-2"),
+            (_("Billed"), lambda sums: sums.worth / NANO, "series-1"),
+            (_("Cost"), lambda sums: sums.cost / NANO, "series-2"),
         )
         for values in frame.values(timeline, measure, lambda key: "").values()
     ]
@@ -48,20 +59,19 @@ def blocks(frame: Frame) -> list[Block]:
     for series in by_model:
         series.link += "&only=auto"
 
-    def table(noun: str, column: str, groups: dict[str, Totals]) -> Table:
+    def table(title: str, noun: str, column: str, groups: dict[str, Totals]) -> Table:
         rows = [
             _row(frame.model_name(item), sums, frame.link(only="auto", **{column: item}))
             for item, sums in sorted(groups.items(), key=lambda pair: _margin(pair[1]))
         ]
-        title = f"By {noun.lower()}, the worst first"
-        return Table(title, [noun, *_COLUMNS], rows, wide=True, total=_row("Total", whole, link))
+        return Table(title, [noun, *_COLUMNS], rows, wide=True, total=_row(_("Total"), whole, link))
 
     return [
         _headline(whole, models, link),
-        Chart("Billed against cost", "usd", sides, "What the credits are worth, beside the cost.", stacked=False),
-        Chart("Margin by model", "usd", by_model, "Below zero, the rate loses money."),
-        table("Virtual model", "requested", asked),
-        table("Model", "item", models),
+        Chart(_("Billed against cost"), "usd", sides, _("What the credits are worth, beside the cost."), stacked=False),
+        Chart(_("Margin by model"), "usd", by_model, _("Below zero, the rate loses money.")),
+        table(_("By virtual model, the worst first"), _("Virtual model"), "requested", asked),
+        table(_("By model, the worst first"), _("Model"), "item", models),
     ]
 
 
@@ -76,11 +86,19 @@ def _headline(whole: Totals, models: dict[str, Totals], link: str) -> Headline:
     losses, margin = [loss for loss in map(_margin, models.values()) if loss < 0], _margin(whole)
     return Headline(
         {
-            "Billed": Figure(usd(whole.worth), link, f"{credits(whole.credits)} credits"),
-            "Providers' cost": Figure(usd(whole.cost), link, cost_note(whole) or f"{whole.calls:,} calls"),
-            "Margin": Figure(usd(margin), link, f"{share(margin, _compared(whole))} of the bill", gain(margin)),
-            "Models that lose money": Figure(
-                f"{len(losses)} of {len(models)}", link, f"{usd(sum(losses))} together", gain(sum(losses))
+            _("Billed"): Figure(usd(whole.worth), link, _("%(credits)s credits") % {"credits": credits(whole.credits)}),
+            _("Cost"): Figure(usd(whole.cost), link, cost_note(whole) or settled_calls(whole.calls)),
+            _("Margin"): Figure(
+                usd(margin),
+                link,
+                _("%(margin)s of the bill") % {"margin": share(margin, _compared(whole))},
+                gain(margin),
+            ),
+            _("Models that lose money"): Figure(
+                _("%(part)s of %(whole)s") % {"part": len(losses), "whole": len(models)},
+                link,
+                _("%(amount)s together") % {"amount": usd(sum(losses))},
+                gain(sum(losses)),
             ),
         }
     )
@@ -88,13 +106,17 @@ def _headline(whole: Totals, models: dict[str, Totals], link: str) -> Headline:
 
 def _row(label: str, sums: Totals, link: str) -> list[Figure]:
     margin, known = _margin(sums), bool(sums.cost or sums.calls > sums.unpriced_calls)
-    left_out = f"without {usd(sums.unpriced_worth)} billed" if sums.unpriced_worth else ""
+    left_out = (
+        _("without %(unpriced_worth)s billed") % {"unpriced_worth": usd(sums.unpriced_worth)}
+        if sums.unpriced_worth
+        else ""
+    )
     return [
         Figure(label),
         Figure(f"{sums.calls:,}"),
         Figure(credits(sums.credits), link),
         Figure(usd(sums.worth), link),
         Figure(usd(sums.cost), link, cost_note(sums)),
-        Figure(usd(margin), link, left_out, gain(margin)) if known else Figure("unknown"),
+        Figure(usd(margin), link, left_out, gain(margin)) if known else Figure(_("unknown")),
         Figure(share(margin, _compared(sums)), link, tone=gain(margin)),
     ]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from django.utils.translation import gettext as _
+
 from routingplane.audit.aggregate import Sums
 from routingplane.audit.figures import total
 from routingplane.audit.observed import MIN_CALLS
@@ -12,9 +14,11 @@ from routingplane.workbench.dashboard.blocks import (
     Figure,
     Headline,
     Table,
+    Words,
     counted,
     duration,
     gain,
+    settled_calls,
     share,
     usd,
 )
@@ -23,8 +27,6 @@ from rules.engine.fit import Model
 from rules.engine.policy import Policy
 from rules.engine.pricing import UNITS_PER_NANO, Tariff, Tokens
 from rules.engine.vocabulary import RANK
-
-_COLUMNS = ["Calls", "Tokens", "Cost", "On one model", "Saving", "Waiting", "On one model"]
 
 
 class Saving(NamedTuple):
@@ -97,47 +99,53 @@ def overall(savings: Iterable[Saving]) -> Saving:
 
 def blocks(frame: Frame) -> list[Block]:
     if not (models := baselines(frame.policy)):
-        return [Table("Savings", [], [], empty="No model has a price yet, so there is nothing to compare.", wide=True)]
+        return [
+            Table(_("Savings"), [], [], empty=_("No model has a price yet, so there is nothing to compare."), wide=True)
+        ]
     baseline = next((model for model in models if model.id == frame.baseline), models[0])
     savings, name = compare(frame, baseline), baseline.item.name
     whole, link = overall(savings.values()), frame.link(only="priced")
     gross, quicker = whole.saved + whole.escalations_cost, whole.baseline_waited - whole.waited
     headline = {
-        "Saving": Figure(
-            share(whole.saved, whole.baseline_cost), link, f"{usd(whole.saved)}, net of escalations", gain(whole.saved)
+        _("Saving"): Figure(
+            share(whole.saved, whole.baseline_cost),
+            link,
+            _("%(saved)s, net of escalations") % {"saved": usd(whole.saved)},
+            gain(whole.saved),
         ),
-        "Cost": Figure(usd(whole.cost), link, f"{whole.calls:,} settled calls"),
-        f"All on {name}": Figure(usd(whole.baseline_cost), link, "for the same tokens"),
-        "Escalations": Figure(
+        _("Cost"): Figure(usd(whole.cost), link, settled_calls(whole.calls)),
+        _("All on %(name)s") % {"name": name}: Figure(usd(whole.baseline_cost), link, _("for the same tokens")),
+        _("Escalations"): Figure(
             usd(whole.escalations_cost),
             frame.link(only="priced", strategy="escalation"),
-            f"{share(gross, whole.baseline_cost)} saved before them",
+            _("%(gross)s saved before them") % {"gross": share(gross, whole.baseline_cost)},
         ),
-        "Waiting saved": Figure(share(quicker, whole.baseline_waited), link, duration(quicker), gain(quicker))
+        _("Waiting saved"): Figure(share(quicker, whole.baseline_waited), link, duration(quicker), gain(quicker))
         if whole.baseline_waited
-        else Figure("–", note="no latency is known"),
+        else Figure("–", note=_("no latency is known")),
     }
 
-    def table(title: str, column: str, order: Callable[[str, Saving], float]) -> Table:
+    def table(title: str, noun: str, none: str, column: str, order: Callable[[str, Saving], float]) -> Table:
         parts: dict[str, list[Saving]] = {}
         for group, saving in savings.items():
             parts.setdefault(getattr(group, column), []).append(saving)
         sums = sorted(((value, overall(each)) for value, each in parts.items()), key=lambda pair: order(*pair))
         rows = [
-            _row(value or f"No {column}", saving, frame.link(only="priced", **{column: value}))
+            _row(value or none, saving, frame.link(only="priced", **{column: value}))
             if value or column != "agent"
-            else _row("No agent", saving, frame.link(only="priced_no_agent"))
+            else _row(none, saving, frame.link(only="priced_no_agent"))
             for value, saving in sums
         ]
-        columns = [column.capitalize(), *(each.replace("one model", name) for each in _COLUMNS)]
+        instead = _("On %(name)s") % {"name": name}
+        columns: list[Words] = [noun, _("Calls"), _("Tokens"), _("Cost"), instead, _("Saving"), _("Waiting"), instead]
         return Table(
-            title, columns, rows, empty="No call has been settled.", wide=True, total=_row("Total", whole, link)
+            title, columns, rows, empty=_("No call has been settled."), wide=True, total=_row(_("Total"), whole, link)
         )
 
     return [
         Headline(headline),
-        table("By tier", "tier", lambda tier, _: RANK.get(tier, len(RANK))),
-        table("By agent", "agent", lambda _, saving: -saving.saved),
+        table(_("By tier"), _("Tier"), _("No tier"), "tier", lambda tier, saving: RANK.get(tier, len(RANK))),
+        table(_("By agent"), _("Agent"), _("No agent"), "agent", lambda agent, saving: -saving.saved),
     ]
 
 
@@ -145,7 +153,12 @@ def _row(label: str, saving: Saving, link: str) -> list[Figure]:
     saved = round(saving.saved)
     width = 100 * min(1, abs(saved) / saving.baseline_cost) if saving.baseline_cost else 0
     return [
-        Figure(label, note=f"with {saving.escalations:,} from escalation" if saving.escalations else ""),
+        Figure(
+            label,
+            note=_("with %(escalations)s from escalation") % {"escalations": f"{saving.escalations:,}"}
+            if saving.escalations
+            else "",
+        ),
         counted(saving.calls, link),
         counted(saving.tokens, link),
         Figure(usd(saving.cost), link),

@@ -4,6 +4,8 @@ from collections import Counter
 from typing import Any
 
 from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing.spend import measures
 from routingplane.audit.aggregate import NOTHING, Sums
@@ -23,6 +25,7 @@ from routingplane.workbench.dashboard.blocks import (
     portion,
     share,
     usd,
+    without_unpriced,
 )
 from routingplane.workbench.dashboard.frame import Frame
 from rules.engine.money import NANO
@@ -30,18 +33,18 @@ from trials.models import Trial
 
 MOST_TRIALS_COUNTED = 100_000
 _REASONS = {
-    "unknown_model": "No model has the name asked for",
-    "model_does_not_fit": "The model asked for does not fit",
-    "no_model_fits": "No model fits",
-    "unpriced_model": "A model with no price, under a budget",
-    "at_capacity": "Every model that fits is at its limits",
-    "model_not_allowed": "The key may not use the model",
+    "unknown_model": gettext_lazy("No model has the name asked for"),
+    "model_does_not_fit": gettext_lazy("The model asked for does not fit"),
+    "no_model_fits": gettext_lazy("No model fits"),
+    "unpriced_model": gettext_lazy("A model with no price, under a budget"),
+    "at_capacity": gettext_lazy("Every model that fits is at its limits"),
+    "model_not_allowed": gettext_lazy("The key may not use the model"),
 }
 _STOPS = {
-    "paused": "Paused",
-    "rejected": "Rejected",
-    "expired": "Expired while paused",
-    "cancelled": "Cancelled while paused",
+    "paused": gettext_lazy("Paused"),
+    "rejected": gettext_lazy("Rejected"),
+    "expired": gettext_lazy("Expired while paused"),
+    "cancelled": gettext_lazy("Cancelled while paused"),
 }
 
 
@@ -57,8 +60,8 @@ def blocks(frame: Frame) -> list[Block]:
     everything = total(models.values())
     return [
         _headline(frame, everything, states, note),
-        Chart("Requests by model", "count", frame.by_model(timeline, lambda sums: sums.requests)),
-        Chart("Cost by model", "usd", frame.by_model(timeline, lambda sums: sums.cost / NANO)),
+        Chart(_("Requests by model"), "count", frame.by_model(timeline, lambda sums: sums.requests)),
+        Chart(_("Cost by model"), "usd", frame.by_model(timeline, lambda sums: sums.cost / NANO)),
         _strategies(frame),
         _trials(frame, timeline, everything),
         _models(frame, models, everything),
@@ -85,26 +88,30 @@ def _headline(frame: Frame, sums: Sums, states: dict[Any, Sums], note: str) -> H
     )
     return Headline(
         {
-            "Requests": counted(sums.requests, frame.link(), f"{sums.settled:,} settled"),
-            "Cost": Figure(usd(sums.cost), frame.link(), note or _unpriced(sums) or "as booked"),
-            "Credits billed": Figure(credits(sums.credits), frame.link(status="settled"), "to end users"),
-            "Fallbacks": Figure(share(fallen, sums.requests), frame.link(only="fallback"), "of all requests"),
-            "Stopped": counted(
-                paused + rejected, frame.link(only="stopped"), f"{paused:,} paused, {rejected:,} rejected"
+            _("Requests"): counted(
+                sums.requests, frame.link(), _("%(settled)s settled") % {"settled": f"{sums.settled:,}"}
             ),
-            "Users in trial": _users_in_trial(frame),
+            _("Cost"): Figure(usd(sums.cost), frame.link(), note or _unpriced(sums) or _("as booked")),
+            _("Credits billed"): Figure(credits(sums.credits), frame.link(status="settled"), _("to end users")),
+            _("Fallbacks"): Figure(share(fallen, sums.requests), frame.link(only="fallback"), _("of all requests")),
+            _("Stopped"): counted(
+                paused + rejected,
+                frame.link(only="stopped"),
+                _("%(paused)s paused, %(rejected)s rejected") % {"paused": f"{paused:,}", "rejected": f"{rejected:,}"},
+            ),
+            _("Users in trial"): _users_in_trial(frame),
         }
     )
 
 
 def _unpriced(sums: Sums) -> str:
-    return f"without {sums.settled - sums.priced:,} unpriced" if sums.settled > sums.priced else ""
+    return without_unpriced(sums.settled - sums.priced) if sums.settled > sums.priced else ""
 
 
 def _users_in_trial(frame: Frame) -> Figure:
     users = Trial.objects.filter(used__lt=frame.policy.trial_count)[:MOST_TRIALS_COUNTED].count()
     text = f"{users:,}+" if users == MOST_TRIALS_COUNTED else f"{users:,}"
-    return Figure(text, reverse("admin:trials_trial_changelist", query={"trial": "in"}), "now, in all projects")
+    return Figure(text, reverse("admin:trials_trial_changelist", query={"trial": "in"}), _("now, in all projects"))
 
 
 def _strategies(frame: Frame) -> Chart:
@@ -115,15 +122,20 @@ def _strategies(frame: Frame) -> Chart:
         if name in lines
     ]
     if "" in lines:
-        series.append(Series("No model", lines[""], frame.link(only="no_fit"), "nothing"))
-    return Chart("Share of each strategy", "share", series, "Warm colours are the fallbacks, which no rule chose.")
+        series.append(Series(_("No model"), lines[""], frame.link(only="no_fit"), "nothing"))
+    return Chart(
+        _("Share of each strategy"), "share", series, _("Warm colours are the fallbacks, which no rule chose.")
+    )
 
 
 def _trials(frame: Frame, timeline: dict[Any, Sums], sums: Sums) -> Chart:
     lines = frame.values(timeline, lambda sums: sums.trial_starts, lambda key: "")
-    series = [Series("New users", each, frame.link(only="trial_start"), "series-1") for each in lines.values()]
-    lead = f"{sums.trial_starts:,} users began a trial, and {sums.trial_requests:,} requests were made in one."
-    return Chart("Trials begun", "count", series if sums.trial_starts else [], lead)
+    series = [Series(_("New users"), each, frame.link(only="trial_start"), "series-1") for each in lines.values()]
+    lead = _("Users who began a trial: %(trial_starts)s. Requests made in one: %(trial_requests)s.") % {
+        "trial_starts": f"{sums.trial_starts:,}",
+        "trial_requests": f"{sums.trial_requests:,}",
+    }
+    return Chart(_("Trials begun"), "count", series if sums.trial_starts else [], lead)
 
 
 def _models(frame: Frame, models: dict[str, Sums], everything: Sums) -> Table:
@@ -141,12 +153,21 @@ def _models(frame: Frame, models: dict[str, Sums], everything: Sums) -> Table:
     rows = [
         [Figure(frame.model_name(item)), *figures(sums, frame.link(item=item))]
         if item
-        else [Figure("Rejected"), counted(sums.requests, frame.link(status="rejected")), *[Figure("")] * 6]
+        else [Figure(_("Rejected")), counted(sums.requests, frame.link(status="rejected")), *[Figure("")] * 6]
         for item, sums in sorted(models.items(), key=lambda pair: (-pair[1].cost, -pair[1].requests))
     ]
-    columns = ["Model", "Requests", "Tokens in", "Tokens out", "Latency", "Credits", "Cost", "Share of cost"]
-    footer = [Figure("Total"), *figures(everything, frame.link())[:-1], Figure("")]
-    return Table("Models", columns, rows, wide=True, total=footer)
+    columns = [
+        _("Model"),
+        _("Requests"),
+        _("Tokens in"),
+        _("Tokens out"),
+        _("Latency"),
+        _("Credits"),
+        _("Cost"),
+        _("Share of cost"),
+    ]
+    footer = [Figure(_("Total")), *figures(everything, frame.link())[:-1], Figure("")]
+    return Table(_("Models"), columns, rows, wide=True, total=footer)
 
 
 def _virtual_models(frame: Frame, everything: Sums) -> Table:
@@ -168,8 +189,8 @@ def _virtual_models(frame: Frame, everything: Sums) -> Table:
                 portion(max(0, sums.cost), everything.cost, link),
             ]
         )
-    columns = ["Virtual model, and what served it most", "Calls", "Credits", "Cost", "Share of cost"]
-    return Table("Virtual models", columns, rows, wide=True)
+    columns = [_("Virtual model, and what served it most"), _("Calls"), _("Credits"), _("Cost"), _("Share of cost")]
+    return Table(_("Virtual models"), columns, rows, wide=True)
 
 
 def _rules(frame: Frame, everything: Sums) -> Table:
@@ -185,18 +206,23 @@ def _rules(frame: Frame, everything: Sums) -> Table:
         ]
         for rule, n in Counter(hits).most_common()
     ]
-    return Table("Hits for each rule", ["Rule", "Hits", "Share of requests"], rows, empty="The policy has no rules.")
+    return Table(
+        _("Hits for each rule"),
+        [_("Rule"), _("Hits"), _("Share of requests")],
+        rows,
+        empty=_("The policy has no rules."),
+    )
 
 
 def _reason(code: str, budget: str) -> str:
     if budget == "wallet":
-        return "The user's wallet had too few credits"
-    return f'Budget "{budget}" had no room' if budget else _REASONS.get(code, code)
+        return _("The user's wallet had too few credits")
+    return _('Budget "%(budget)s" had no room') % {"budget": budget} if budget else str(_REASONS.get(code, code))
 
 
 def _stopped(frame: Frame, states: dict[Any, Sums], everything: Sums) -> Table:
     reasons: Counter[tuple[str, str, str]] = Counter()
-    for (_, status, code, budget), sums in states.items():
+    for (_strategy, status, code, budget), sums in states.items():
         if code or budget:
             reasons[status, code, budget] += sums.requests
     rows = [
@@ -207,5 +233,9 @@ def _stopped(frame: Frame, states: dict[Any, Sums], everything: Sums) -> Table:
         ]
         for (status, code, budget), number in reasons.most_common()
     ]
-    lead = f"{everything.resumed:,} more were paused and have since run." if everything.resumed else ""
-    return Table("Paused and rejected", ["Reason", "Outcome", "Requests"], rows, lead)
+    lead = (
+        _("Paused, and run since: %(resumed)s more.") % {"resumed": f"{everything.resumed:,}"}
+        if everything.resumed
+        else ""
+    )
+    return Table(_("Paused and rejected"), [_("Reason"), _("Outcome"), _("Requests")], rows, lead)

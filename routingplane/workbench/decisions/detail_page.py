@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing.models import Entry
 from routingplane.access.models import number_of
@@ -17,13 +19,21 @@ from routingplane.audit.warmth import WARMTHS, warmth
 from routingplane.core.errors import NotFound, Unavailable
 from routingplane.core.pages import render_page
 from routingplane.workbench.decision_path import path_of
-from routingplane.workbench.decisions.list_page import TONES
+from routingplane.workbench.decisions.list_page import STATUSES, TONES
 from rules import snapshot
 from rules.engine.document import to_plain
 from rules.engine.money import spell_known
 from rules.engine.policy import Policy
 from rules.review.describe import rule_in_words
 
+_RATES = {
+    "input": gettext_lazy("input"),
+    "output": gettext_lazy("output"),
+    "cache_read": gettext_lazy("cache read"),
+    "cache_write": gettext_lazy("cache write"),
+    "cache_write_1h": gettext_lazy("cache write for an hour"),
+    "per_call": gettext_lazy("per call"),
+}
 _NOT_RATES = ("above", "tokens")
 
 
@@ -31,7 +41,7 @@ def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
     try:
         record = store.find(decision_id)
     except (NotFound, Unavailable) as refusal:
-        page = render_page(request, "workbench/decisions/missing.html", "Decision", refusal=refusal)
+        page = render_page(request, "workbench/decisions/missing.html", _("Decision"), refusal=refusal)
         page.status_code = refusal.status
         return page
     policy = snapshot.at(record.decided_version or record.policy_version)
@@ -40,9 +50,10 @@ def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
     return render_page(
         request,
         "workbench/decisions/detail.html",
-        f"Decision {record.id}",
+        _("Decision %(id)s") % {"id": record.id},
         record=record,
         row=row,
+        status=STATUSES[record.status],
         tone=TONES.get(record.status, ""),
         erased=(record.request.user_id or "").startswith(ERASED),
         path=path_of(record, policy),
@@ -70,7 +81,9 @@ def _caller(record: Record) -> dict[str, Any]:
     return {
         "key": key,
         "key_number": key and number_of(key.id),
-        "door": f"The gateway: {PROTOCOLS.get(gateway.protocol, gateway.protocol)}" if gateway else "",
+        "door": _("The gateway: %(protocol)s") % {"protocol": PROTOCOLS.get(gateway.protocol, gateway.protocol)}
+        if gateway
+        else "",
         "warmth": WARMTHS.get(warmth(record)),
         "warm_item": session and session.item,
         "cached": session and session.item and session.cached.get(session.item),
@@ -82,14 +95,15 @@ def _rates(entries: Iterable[Entry]) -> list[tuple[Entry, str, str, str]]:
     return [
         (each, item, unit, _in_words(each.detail[name]))
         for each in entries
-        for name, item, unit in (("price", each.item, "USD"), ("credits", each.billed_as, "credits"))
+        for name, item, unit in (("price", each.item, "USD"), ("credits", each.billed_as, _("credits")))
         if name in (each.detail or {})
     ]
 
 
 def _in_words(rates: dict[str, Any]) -> str:
-    own = ", ".join(f"{name.replace('_', ' ')} {rate}" for name, rate in rates.items() if name not in _NOT_RATES)
-    bands = (f"above {band['tokens']:,} input tokens: {_in_words(band)}" for band in rates.get("above", ()))
+    own = ", ".join(f"{_RATES.get(name, name)} {rate}" for name, rate in rates.items() if name not in _NOT_RATES)
+    above = _("above %(tokens)s input tokens: %(rates)s")
+    bands = (above % {"tokens": f"{band['tokens']:,}", "rates": _in_words(band)} for band in rates.get("above", ()))
     return "; ".join((own, *bands))
 
 
@@ -101,7 +115,7 @@ def _rule_then(record: Record, policy: Policy) -> dict[str, Any] | None:
         "rule": rule,
         "words": rule_in_words(rule, {model.id: model.item.name for model in policy.models}),
         "source": msgspec.json.format(msgspec.json.encode(to_plain(rule))).decode(),
-        "since": "Deleted since" if not today else "Changed since" if today.rule != rule else "",
+        "since": _("Deleted since") if not today else _("Changed since") if today.rule != rule else "",
     }
 
 

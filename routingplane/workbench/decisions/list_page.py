@@ -9,6 +9,8 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing.admin.slow_queries import time_limited
 from billing.models import Project
@@ -26,6 +28,14 @@ from rules.engine.policy import Policy
 
 PAGE = 50
 MOST_SUGGESTIONS = 200
+STATUSES = {
+    "run": gettext_lazy("Running"),
+    "settled": gettext_lazy("Settled"),
+    "paused": gettext_lazy("Paused"),
+    "expired": gettext_lazy("Expired"),
+    "cancelled": gettext_lazy("Cancelled"),
+    "rejected": gettext_lazy("Rejected"),
+}
 TONES = {"settled": "good", "run": "info", "paused": "warn", "expired": "warn", "rejected": "bad"}
 _ALWAYS_SHOWN = ("q", "since", "until", "project", "status")
 
@@ -33,7 +43,7 @@ _ALWAYS_SHOWN = ("q", "since", "until", "project", "status")
 def _cursor(text: str) -> Cursor | None:
     if not text:
         return None
-    moment, _, decision_id = text.partition("~")
+    moment, _tilde, decision_id = text.partition("~")
     try:
         return datetime.fromisoformat(moment).replace(tzinfo=UTC), decision_id
     except ValueError:
@@ -59,7 +69,7 @@ def decisions(request: HttpRequest) -> HttpResponseBase:
     return render_page(
         request,
         "workbench/decisions/table.html",
-        "Decisions",
+        _("Decisions"),
         **context,
         form=form,
         shown=[form[name] for name in _ALWAYS_SHOWN],
@@ -88,6 +98,7 @@ def _model_name(item: str, policy: Policy) -> str:
 def _shown(row: Row, policy: Policy) -> dict[str, Any]:
     return {
         "row": row,
+        "status": STATUSES[row.status],
         "tone": TONES.get(row.status, ""),
         "model": _model_name(row.item, policy),
         "virtual": _model_name(row.requested, policy) if row.routed else "",

@@ -12,6 +12,7 @@ from django.db.models.functions import Least
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from billing import balances, projects
 from billing.ledger import MAX_LINE
@@ -45,7 +46,7 @@ def paused(request: HttpRequest) -> HttpResponse:
             raises = "raise" in request.POST or "raise_all" in request.POST
             messages.success(request, _raise(request) if raises else _cancel(request))
         except Refusal as refusal:
-            messages.error(request, f"Nothing was changed. {refusal.message}")
+            messages.error(request, _("Nothing was changed. %(message)s") % {"message": refusal.message})
         return redirect(request.get_full_path())
     project, after = (request.GET.get(name, "").replace("\0", "") for name in ("project", "after"))
     waiting = Ticket.objects.filter(status="paused")
@@ -56,7 +57,7 @@ def paused(request: HttpRequest) -> HttpResponse:
     return render_page(
         request,
         "billing/paused.html",
-        "Paused work",
+        _("Paused work"),
         project=project,
         can_raise_all=project and shown.exclude(queue__startswith="wallet/").exists(),
         queues=queues.order_by("-count")[:12],
@@ -83,15 +84,17 @@ def _raise(request: HttpRequest) -> str:
     author, now = request.user.get_username(), timezone.now()
     if "raise_all" in request.POST:
         raised = raising.make_room_for_all(request.POST["raise_all"], author, now)
-        outcome = "The work that waited for a budget will now resume, oldest first."
+        outcome = _("The work that waited for a budget will now resume, oldest first.")
     else:
         raised = raising.make_room(store.find(request.POST["raise"]), author, now)
-        outcome = "The decision is running."
-    caps = [f'The cap of "{name}" is now {usd(cap)}.' for name, cap in raised.items()]
-    return " ".join([outcome, *(caps or ["No cap had to be raised."])])
+        outcome = _("The decision is running.")
+    caps = [
+        _('The cap of "%(name)s" is now %(cap)s.') % {"name": name, "cap": usd(cap)} for name, cap in raised.items()
+    ]
+    return " ".join([outcome, *(caps or [_("No cap had to be raised.")])])
 
 
 def _cancel(request: HttpRequest) -> str:
     # One that has resumed since the page was drawn may be spending its hold by now.
     run_inline(holds.cancel(store.find(request.POST.get("cancel", "")), only_paused=True))
-    return "The decision is cancelled."
+    return _("The decision is cancelled.")

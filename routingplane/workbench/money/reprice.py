@@ -12,6 +12,9 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
+from django.utils.functional import Promise
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing.corrections import Terms
 from billing.models import Repricing
@@ -30,16 +33,20 @@ _COLUMNS = ("price", "credits")
 _SALT = "repricing"
 
 
-def _day(label: str) -> forms.DateField:
-    return forms.DateField(label=f"{label} (UTC)", widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
+def _day(label: Promise) -> forms.DateField:
+    return forms.DateField(label=label, widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"))
 
 
 class RepriceForm(forms.Form):
     item = forms.CharField(widget=forms.HiddenInput, strip=False)
-    first_day, last_day = _day("First day"), _day("Last day")
-    correct_price = tick("Correct the cost", "Of every call that this model served or failed, at the price below.")
+    first_day, last_day = _day(gettext_lazy("First day (UTC)")), _day(gettext_lazy("Last day (UTC)"))
+    correct_price = tick(
+        gettext_lazy("Correct the cost"),
+        gettext_lazy("Of every call that this model served or failed, at the price below."),
+    )
     correct_credits = tick(
-        "Correct the credits", "Of every call billed as this model. Calls through Auto bill as Auto."
+        gettext_lazy("Correct the credits"),
+        gettext_lazy("Of every call billed as this model. Calls through Auto bill as Auto."),
     )
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -57,7 +64,7 @@ class RepriceForm(forms.Form):
     def terms(self) -> Terms:
         values = self.cleaned_data
         if not (chosen := [each for each in _COLUMNS if values[f"correct_{each}"]]):
-            raise Invalid("Tick what to correct: the cost, the credits or both.")
+            raise Invalid(_("Tick what to correct: the cost, the credits or both."))
         given = {each: convert(rates.from_fields(each, values) or {}, Rates) for each in chosen}
         return Terms(values["item"], values["first_day"], values["last_day"], **given)
 
@@ -75,7 +82,7 @@ def reprice(request: HttpRequest) -> HttpResponse:
         context |= {"item": item, "form": (form := RepriceForm(request.GET)), **_preview(form)}
     else:
         context |= {"item": item, "form": RepriceForm(initial=_present(item))}
-    return render_page(request, "billing/reprice.html", "Repricing", **context)
+    return render_page(request, "billing/reprice.html", _("Repricing"), **context)
 
 
 def _present(item: Item) -> dict[str, Any]:
@@ -102,7 +109,7 @@ def _preview(form: RepriceForm) -> dict[str, Any]:
         "preview": True,
         "terms": terms,
         "doubts": [doubt for column, value in given.items() for doubt in rates.doubts(column, value, None)],
-        "sums": [*seen.projects.items(), ("All projects", seen.total)] if seen.projects else [],
+        "sums": [*seen.projects.items(), (_("All projects"), seen.total)] if seen.projects else [],
         "previewed": signing.dumps(msgspec.to_builtins([terms, now]), salt=_SALT),
     }
 
@@ -114,11 +121,15 @@ def _book(request: HttpRequest) -> HttpResponse:
         author, reason = request.user.get_username(), request.POST.get("reason", "")
         run = repricing.reprice(terms, previewed_at, author, reason, timezone.now())
     except signing.BadSignature:
-        messages.error(request, "Nothing was booked. Preview the repricing first.")
+        messages.error(request, _("Nothing was booked. Preview the repricing first."))
     except Refusal as refusal:
-        messages.error(request, f"Nothing was booked. {refusal.message}")
+        messages.error(request, _("Nothing was booked. %(message)s") % {"message": refusal.message})
         return redirect(request.get_full_path())
     else:
-        done = run and f"Repricing {run.pk} is booked: {usd(run.cost)} in cost and {amount(run.credits)} credits."
-        messages.success(request, done or "There was nothing left to correct.")
+        done = run and _("Repricing %(pk)s is booked: %(cost)s in cost and %(credits)s credits.") % {
+            "pk": run.pk,
+            "cost": usd(run.cost),
+            "credits": amount(run.credits),
+        }
+        messages.success(request, done or _("There was nothing left to correct."))
     return redirect(request.path)

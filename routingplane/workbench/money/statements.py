@@ -7,8 +7,10 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
-from django.utils import timezone
+from django.utils import timezone, translation
 from django.utils.text import slugify
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from billing import projects
 from billing.models import Project
@@ -16,17 +18,23 @@ from billing.spend.measures import total
 from billing.statements import groups, header, is_grouping, rows
 from routingplane.core.pages import page, render_page
 from routingplane.core.spreadsheet import csv_response
-from routingplane.workbench.dashboard.spend import choices, grouping_of
+from routingplane.workbench.dashboard.spend import choices, grouping_of, value_names
 from routingplane.workbench.keys import key_names
 
 MOST_LINES = 200
 
 
 class StatementForm(forms.Form):
-    month = forms.DateField(input_formats=["%Y-%m"], widget=forms.DateInput({"type": "month"}, "%Y-%m"))
-    project = forms.ModelChoiceField(Project.objects.all(), required=False, empty_label="All projects")
-    by = forms.ChoiceField(label="A line for each")
-    zone = forms.ChoiceField(label="Time zone", choices=lambda: [(each, each) for each in sorted(projects.zones())])
+    month = forms.DateField(
+        label=gettext_lazy("Month"), input_formats=["%Y-%m"], widget=forms.DateInput({"type": "month"}, "%Y-%m")
+    )
+    project = forms.ModelChoiceField(
+        Project.objects.all(), label=gettext_lazy("Project"), required=False, empty_label=gettext_lazy("All projects")
+    )
+    by = forms.ChoiceField(label=gettext_lazy("A line for each"))
+    zone = forms.ChoiceField(
+        label=gettext_lazy("Time zone"), choices=lambda: [(each, each) for each in sorted(projects.zones())]
+    )
 
     def __init__(self, given: dict[str, str]) -> None:
         super().__init__(given)
@@ -34,7 +42,7 @@ class StatementForm(forms.Form):
 
     def clean_month(self) -> date:
         if not 1970 <= self.cleaned_data["month"].year < 9000:
-            raise forms.ValidationError("Enter a month such as 2027-01.")
+            raise forms.ValidationError(_("Enter a month such as 2027-01."))
         return self.cleaned_data["month"]
 
 
@@ -50,17 +58,18 @@ def statements(request: HttpRequest) -> HttpResponseBase:
         project = chosen.id if chosen else ""
         if wanted:
             name = slugify(f"statement {month:%Y-%m} {project} by {by.replace('.', ' ')}", allow_unicode=True)
-            names = key_names() if by == "key" else None
+            with translation.override(None):
+                names = key_names() if by == "key" else None
             lines = rows(month, by, project, zone, total=not is_grouping(wanted), key_names=names)
             return csv_response(f"{name}.csv", header(by), lines)
         context |= _shown(month, by, project, zone)
-    return render_page(request, "billing/statements.html", "Statements", **context)
+    return render_page(request, "billing/statements.html", _("Statements"), **context)
 
 
 def _shown(month: date, by: str, project: str, zone: str) -> dict[str, Any]:
     found = groups(month, by, project, zone)
     dearest = nlargest(MOST_LINES, found, key=lambda group: found[group].cost)
-    names = key_names(group[-1] for group in dearest) if by == "key" else {}
+    names = value_names(grouping_of(by).column, (group[-1] for group in dearest))
     return {
         "month": month,
         "zone": zone,

@@ -14,6 +14,7 @@ from routingplane.workbench.dashboard.home import TABS
 from rules.engine.pricing import Tokens
 from rules.models import Version
 from tests.routingplane.audit.traffic import ITEMS, NOON, ask, catch_up, money, settle
+from tests.support.inprocess import Api
 from trials.models import Trial
 
 RANGE = {"since": "2026-03-08", "until": "2026-03-12"}
@@ -240,3 +241,19 @@ def test_it_warns_when_nothing_keeps_it_up_to_date(conversation, show):
 
 def test_staff_with_no_role_see_no_figures(conversation, staff):
     assert "blocks" not in staff().get("/admin/", RANGE).context
+
+
+def test_the_first_steps_are_ticked_off_until_a_request_is_routed(staff, set_policy):
+    client = staff("operator")
+
+    def ticked():
+        return client.get("/admin/").text.count('class="rp-badge good"')
+
+    assert ticked() == 0
+    set_policy(items=ITEMS)
+    assert ticked() == 2
+    set_policy(items=ITEMS, rules=RULES)
+    caller = Api("service")
+    assert ticked() == 4
+    caller.route(model="auto", user_id="first-user", input_tokens=1200), catch_up()
+    assert "steps" not in client.get("/admin/").context

@@ -9,8 +9,8 @@ document.addEventListener("DOMContentLoaded", () => {
   const LABEL_GAP = 34;
   const TICK_GAP = 60;
 
-  const number = (options) => new Intl.NumberFormat("en", options).format;
-  const money = { style: "currency", currency: "USD" };
+  const number = (options) => new Intl.NumberFormat(document.documentElement.lang, options).format;
+  const money = { style: "currency", currency: "USD", currencyDisplay: "narrowSymbol" };
   const cents = number(money);
   const small = number({ ...money, maximumSignificantDigits: 3 });
   const round = number({ ...money, notation: "compact", maximumSignificantDigits: 3 });
