@@ -59,7 +59,7 @@ def test_later_pages_keep_the_total_and_every_entry_opens(analyst, monkeypatch):
     assert {analyst.get(f"{LEDGER}{each.pk}/change/").status_code for each in Entry.objects.all()} == {200}
 
 
-@pytest.mark.parametrize("query", [{"since": "2031-03-13", "until": "2031-03-12"}, {"q": "\0"}, {"before": "x"}])
+@pytest.mark.parametrize("query", [{"since": "2031-03-13", "until": "2031-03-12"}, {"q": "x" * 256}, {"before": "x"}])
 def test_a_bad_filter_is_explained_and_exports_nothing(analyst, query):
     page = analyst.get(LEDGER, query | {"export": "csv"})
     assert ("errorlist" in page.text, "entries" in page.context) == (True, False)

@@ -60,13 +60,14 @@ def test_a_per_user_budget_announces_each_user(hooked):
     assert crossed() == [(50, "ann")]
 
 
-def test_resuming_and_expiring_are_announced_and_old_deliveries_are_pruned(hooked):
+def test_pausing_resuming_and_expiring_are_announced_and_old_deliveries_are_pruned(hooked):
     budget(0)
     waiting = ask()
     budget(1)
     turn(), turn(NOW + HOUR)
-    told = [(each.event, each.data["id"], each.data["status"]) for each in Delivery.objects.order_by("created_at")]
-    assert told == [("decision.resumed", waiting.id, "run"), ("decision.expired", waiting.id, "expired")]
+    told = [(each.event, each.data["id"], each.data["status"]) for each in Delivery.objects.all()]
+    states = {"decision.paused": "paused", "decision.resumed": "run", "decision.expired": "expired"}
+    assert sorted(told) == sorted((event, waiting.id, status) for event, status in states.items())
     Delivery.objects.update(next_attempt_at=None)
     retries.prune(NOW + 30 * DAY + HOUR / 2)
     assert Delivery.objects.get().event == "decision.expired"

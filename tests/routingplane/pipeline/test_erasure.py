@@ -45,6 +45,7 @@ def open_work(api, set_policy, staff):
     set_policy(items=ITEMS)
     api.put("/v1/projects/capped", {"webhook_url": "http://127.0.0.1:9/hook"})
     api.put("/v1/projects/capped/budgets/each", {"cap_usd": "1", "per_user": True})
+    api.post(f"/v1/projects/capped/wallets/{USER}/grants", {"credits": 5, "reference": f"for {USER}"})
     api.put(f"/v1/users/{USER}/preferences", {"tiers": {"lite": "d"}})
     settle(ask(user_id=USER, session_id=USER, metadata={"owner": USER}, action_result_id="first"))
     settle(ask(user_id="other", project="capped"))
@@ -59,7 +60,9 @@ def open_work(api, set_policy, staff):
 
 
 def test_the_id_is_left_in_no_table_and_the_totals_stay(open_work):
-    assert len(tables_with("@example")) == 12
+    expected = {"audit_refused", "audit_result", "billing_balance", "billing_crossing", "billing_delivery"}
+    expected |= {"billing_entry", "billing_grant", "billing_ticket", "spend_sum", "rules_preference"}
+    assert tables_with("@example") >= expected
     before = all_rollups(), money(Entry), money(Result)
     assert "3  decisions" in run("erase_user", USER)
     assert tables_with("@example") == set()

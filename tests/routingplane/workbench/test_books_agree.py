@@ -99,6 +99,8 @@ def test_the_dashboard_statements_exports_and_api_equal_the_ledger(world, api, a
         "project": ("project", "project", lambda each: each.project),
         "user": ("user", "user_id", lambda each: each.user_id),
         "model": ("item", "item", lambda each: each.item),
+        "requested": ("requested", "requested", lambda each: each.requested),
+        "key": ("key", "key_id", lambda each: each.key_id),
         "metadata.team": ("metadata.team", "metadata.team", lambda each: (each.metadata or {}).get("team")),
     }
     exported = downloaded(analyst, "/admin/audit/result/", export="csv")
@@ -121,6 +123,10 @@ def test_the_dashboard_statements_exports_and_api_equal_the_ledger(world, api, a
         *_, chart, table = dashboard(analyst, "spend", by=by).values()
         assert {usd(amount) for amount in cost.values()} <= {row[5].text for row in table.rows}
         assert round(sum(sum(each.values) for each in chart.series) * NANO) == sum(cost.values())
+    in_file = downloaded(analyst, "/admin/billing/entry/", export="csv", **MONTH)
+    on_page = analyst.get("/admin/billing/entry/", MONTH).context["totals"]
+    assert sum(nanos(row["cost_usd"]) for row in in_file) == on_page["cost_sum"] == sum(cost.values())
+    assert sum(nanos(row["credits"]) for row in in_file) == on_page["credits_sum"] == sum(credits.values())
     by_model = nonzero((each.item, each.cost) for each in entries)
     series = dashboard(analyst, "traffic")["Cost by model"].series
     assert {each.label: round(sum(each.values) * NANO) for each in series} == by_model
@@ -142,7 +148,7 @@ def test_a_call_that_an_unpriced_fallback_served_is_no_saving_and_no_profit_unti
     assert {row[0].text: (row[3].text, row[5].text) for row in rows}["unpriced"] == ("$0.700", "unknown")
     reprice("unpriced", NOW + 2 * HOUR, price=100)
     rollups.fold()
-    assert dashboard(analyst, "savings")["Cost"].note == "1 settled calls"
+    assert dashboard(analyst, "savings")["Cost"].note == "1 settled call"
     assert dashboard(analyst, "margin")["Margin"].text == "$0.297"
 
 

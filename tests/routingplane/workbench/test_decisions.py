@@ -80,6 +80,20 @@ def test_a_decision_shows_its_tries_its_ledger_lines_and_the_rule_as_it_was(anal
     for expected in ("Changed since", "it timed out", "$0.015", f"playground/?decision={record.id}"):
         assert expected in page
     assert "<b>" not in page
+    assert [(entry.kind, unit) for entry, item, unit, words in reply.context["rates"]][-2:] == [
+        ("charge", "USD"),
+        ("charge", "credits"),
+    ]
+    assert reply.context["rates"][-2][3].startswith("input ")
+
+
+def test_a_models_score_is_shown_as_a_models(analyst):
+    record = settle(ask())
+    catch_up()
+    Result.objects.filter(id=record.id).update(judge_score=0.75, judged_by="c")
+    page = analyst.get(f"{TABLE}{record.id}/").text
+    assert 'A model, c, scored the answer <span class="rp-strong">0.75</span>' in page
+    assert "The answer was scored" not in page
 
 
 def test_a_rejection_opens_and_an_unknown_id_is_explained(analyst):
