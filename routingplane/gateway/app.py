@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -15,7 +14,11 @@ from routingplane.core.errors import Refusal
 from routingplane.core.http import Gone, Receive, Scope, Send
 from routingplane.gateway import entry
 from routingplane.gateway.checks import flaw_in
+from routingplane.gateway.crashes import log_crash
 from routingplane.gateway.exchange import Exchange
+from routingplane.gateway.judging import queue as judge_queue
+from routingplane.gateway.judging.calls import Served
+from routingplane.gateway.judging.recording import RecordedExchange
 from routingplane.gateway.protocols import keep_alive
 from routingplane.gateway.protocols.fields import join
 from routingplane.gateway.providers import transport
@@ -26,9 +29,10 @@ from routingplane.pipeline import answers, gateway_calls
 from routingplane.pipeline.escalating import escalate
 
 log = logging.getLogger(__name__)
-Handler = Callable[[Exchange, Caller], Awaitable[None]]
+Handler = Callable[[RecordedExchange, Caller], Awaitable[None]]
 MAX_ESCALATIONS = 2
 _LAST_SETTLEMENTS_SECONDS = 5
+_LAST_JUDGEMENTS_SECONDS = 1
 
 _open: set[Exchange] = set()
 
@@ -57,18 +61,24 @@ async def _escalated(exchange: Exchange, admitted: Admitted, run: Run) -> Run:
     return run
 
 
-async def _call(exchange: Exchange, caller: Caller) -> None:
+async def _call(exchange: RecordedExchange, caller: Caller) -> None:
     admitted = await entry.admit_call(exchange, caller)
+    if judge := judge_queue.draw(admitted):
+        exchange.record()
     if admitted.incoming.stream:
         exchange.keep_alive(keep_alive(exchange.door), settings.GATEWAY_KEEP_ALIVE_SECONDS)
-    run = await Run(exchange, admitted).serve()
+    first = run = await Run(exchange, admitted).serve()
     if admitted.incoming.stream:
         # The stream ends only now, so that a client that has seen its end finds the call in the ledger.
         await exchange.stream(run.body, last=True)
-        return
-    if run.record.decision.escalate and run.answers:
-        run = await _escalated(exchange, admitted, run)
-    await exchange.answer(200, run.body)
+    else:
+        if run.record.decision.escalate and run.answers:
+            run = await _escalated(exchange, admitted, run)
+        await exchange.answer(200, run.body)
+    if judge:
+        # An answer that was escalated is scored too, or its model would be judged only by its better answers.
+        for each in {first, run}:
+            judge_queue.submit(judge, Served.of(each, admitted, exchange))
 
 
 async def _count_tokens(exchange: Exchange, caller: Caller) -> None:
@@ -95,7 +105,7 @@ ROUTES: dict[str, tuple[Handler, str]] = {
 }
 
 
-async def _handle(method: str, handler: Handler, exchange: Exchange) -> None:
+async def _handle(method: str, handler: Handler, exchange: RecordedExchange) -> None:
     try:
         if method != "POST":
             exchange.reply_headers[b"allow"] = b"POST"
@@ -108,16 +118,13 @@ async def _handle(method: str, handler: Handler, exchange: Exchange) -> None:
     except Gone:
         raise
     except Exception as error:
-        # Without the exception's own words, which could quote a prompt or a key.
-        log.error(
-            "The gateway failed with %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-        )
+        log_crash(log, "The gateway", error)
         await refuse(exchange, Final(500, "server_error", "Something went wrong on the server."))
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     handler, door = ROUTES[scope["path"]]
-    exchange = Exchange(scope, receive, send, door)
+    exchange = RecordedExchange(scope, receive, send, door)
     _open.add(exchange)
     try:
         with suppress(Gone):
@@ -135,5 +142,6 @@ async def shut_down() -> None:
         async with asyncio.timeout(_LAST_SETTLEMENTS_SECONDS):
             while _open:
                 await asyncio.sleep(0.02)
+    await judge_queue.shut_down(_LAST_JUDGEMENTS_SECONDS)
     await gateway_calls.close(_LAST_SETTLEMENTS_SECONDS)
     await transport.close_shared_session()

@@ -74,6 +74,19 @@ def complete(asked: RouteRequest, incoming: Incoming, caller: Caller) -> RouteRe
     return asked
 
 
+def gateway_request(incoming: Incoming, assumed_output: int) -> GatewayRequest:
+    return GatewayRequest(
+        assumed_output,
+        GatewayFacts(incoming.door, incoming.features, incoming.carried_by),
+        output_is_ceiling=incoming.output_is_ceiling,
+        choices=incoming.choices,
+        client_session=incoming.session_id,
+        opening=incoming.opening,
+        in_tool_loop=incoming.in_tool_loop,
+        turns=incoming.turns,
+    )
+
+
 async def _admit(
     exchange: Exchange,
     caller: Caller,
@@ -84,17 +97,7 @@ async def _admit(
     size: int,
 ) -> Admitted:
     gateway_calls.check_room()
-    gateway = GatewayRequest(
-        assumed_output,
-        GatewayFacts(incoming.door, incoming.features, incoming.carried_by),
-        output_is_ceiling=incoming.output_is_ceiling,
-        choices=incoming.choices,
-        client_session=incoming.session_id,
-        opening=incoming.opening,
-        in_tool_loop=incoming.in_tool_loop,
-        turns=incoming.turns,
-    )
-    traceparent = exchange.header(b"traceparent")
+    gateway, traceparent = gateway_request(incoming, assumed_output), exchange.header(b"traceparent")
     routed = await route(complete(asked, incoming, caller), caller, gateway=gateway, traceparent=traceparent)
     exchange.reply_headers[b"x-routing-decision"] = routed.record.id.encode()
     if routed.repeat:

@@ -67,9 +67,15 @@ def cross_validate(
                     scorings[shuffle, row] = scorer.score_features(table.features(row))
         artifact = table.fit(np.arange(len(examples)))
     artifact["quantiles"] = np.quantile(scorings, (np.arange(_QUANTILES) + 0.5) / _QUANTILES).tolist()
-    curve = np.mean([quality_curve(scores, weak, strong) for scores in scorings], axis=0)
+    known = [example.costs for example in examples if example.costs]
+    costs = _mean_curve(scorings, np.array(known, dtype=float)) if len(known) == len(examples) else None
     apgr, better = measure(scorings, strong - weak)
-    return artifact, Report(len(examples), FOLDS, shuffles, apgr, better, curve.tolist())
+    return artifact, Report(len(examples), FOLDS, shuffles, apgr, better, _mean_curve(scorings, table.outcomes), costs)
+
+
+def _mean_curve(scorings: np.ndarray, pairs: np.ndarray) -> list[float]:
+    """`pairs` has a row for each example: the weak model's value, and the strong model's."""
+    return np.mean([quality_curve(scores, *pairs.T) for scores in scorings], axis=0).tolist()
 
 
 def _refuse_unlearnable(gains: np.ndarray, distinct: int) -> None:

@@ -26,12 +26,16 @@ class Example(NamedTuple):
 
 
 class Reduced(NamedTuple):
-    """An example without its text. `terms` are ascending 32-bit little-endian integers."""
+    """An example without its text. `terms` are ascending 32-bit little-endian integers.
+
+    `costs` are those of the weak and the strong answer, where they are known.
+    """
 
     terms: bytes
     measures: list[float]
     weak: float
     strong: float
+    costs: tuple[int, int] | None = None
 
 
 def read_examples(data: bytes, filename: str, weak: str, strong: str) -> list[Example]:

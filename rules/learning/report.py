@@ -20,6 +20,8 @@ class Report(msgspec.Struct, frozen=True):
     better_than_chance: bool
     # The mean outcome with 0%, 1%, ... 100% of the prompts sent to the strong model.
     curve: list[float]
+    # The mean cost of an answer at the same shares, in billionths, where the examples had costs.
+    costs: list[float] | None = None
 
     @property
     def verdict(self) -> str:

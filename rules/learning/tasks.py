@@ -11,6 +11,7 @@ from django.db.models import F
 from routingplane.core.database import OUTAGE
 from routingplane.core.errors import Invalid, Refusal
 from routingplane.core.jobs import defer, job
+from rules.engine.vocabulary import MAX_ID
 from rules.learning import registry, training
 from rules.learning.examples import Example, Reduced
 from rules.learning.models import Training
@@ -21,11 +22,16 @@ MAX_STARTS = 2
 
 def start_training(name: str, examples: Sequence[Example], author: str) -> Training:
     """The prompts are reduced to features first, so that their text reaches no table, queue or backup."""
+    return start_reduced(name, training.reduce(examples), author)
+
+
+def start_reduced(name: str, examples: Sequence[Reduced], author: str) -> Training:
     registry.check_name(name)
     if not settings.REDIS_URL:
         training.require_extra()
-    reduced = msgspec.msgpack.encode(training.reduce(examples))
-    started = Training.objects.create(name=name, author=author, examples=reduced)
+    # A worker of the previous release reads rows of four fields.
+    reduced = msgspec.msgpack.encode([each if each.costs else each[:4] for each in examples])
+    started = Training.objects.create(name=name, author=author[:MAX_ID], examples=reduced)
     defer(train_waiting)
     return started
 

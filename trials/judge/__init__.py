@@ -1,1 +1,1 @@
-"""A model that scores a share of the gateway's answers, and the examples that routers learn from."""
+"""What is stored for the judge: each project's settings, its counts, and the examples that routers learn from."""
