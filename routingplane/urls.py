@@ -2,6 +2,7 @@ from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
+from django.views.i18n import set_language
 
 from routingplane.gateway.health_page import health_page
 from routingplane.workbench.key_page import key_page
@@ -11,6 +12,7 @@ admin.autodiscover()
 urlpatterns = [
     path("", include("routingplane.api.urls")),
     path("", RedirectView.as_view(pattern_name="admin:index")),
+    path("admin/language/", set_language, name="set_language"),
     path("admin/health/", health_page, name="health"),
     path("admin/keys/<int:number>/", key_page, name="key"),
     path("admin/", include("routingplane.workbench.urls")),

@@ -146,7 +146,9 @@ class ProjectJudge(OnJudge):
 
 
 class Train(OnJudge):
-    @documented("Train a router on a judge's examples", _TAG, {202: LiveTraining}, body=TrainingSource, errors=[404, 409])
+    @documented(
+        "Train a router on a judge's examples", _TAG, {202: LiveTraining}, body=TrainingSource, errors=[404, 409]
+    )
     def post(self, request: Request, id: str) -> HttpResponse:
         judge, asked = self.judge(id), body_of(request, TrainingSource)
         source = asked if asked.rule or asked.virtual_model else next(iter(examples.sources(judge)), asked)

@@ -74,7 +74,9 @@ def save(project: Project, terms: JudgeTerms, author: str) -> Judge:
     touch(TOPIC, project.id)
     budget = _budget(project.id)
     if budget and not _is_cap(Limit(budget)):
-        message = gettext('The judge keeps its cap in the budget "judge", which now counts other calls. Delete it first.')
+        message = gettext(
+            'The judge keeps its cap in the budget "judge", which now counts other calls. Delete it first.'
+        )
         raise Conflict(message, "cap_usd")
     cap = BudgetTerms(terms.cap_usd, terms.period, budget.timezone if budget else "UTC", only=Only(**_ONLY))
     projects.save_budget(project.id, BUDGET, cap, author)

@@ -13,6 +13,7 @@ from rules.engine.vocabulary import AUTO
 from rules.learning import examples, training
 from rules.learning.scoring import FORMAT
 from trials.judge import counts
+from trials.judge.counts import Counted
 from trials.judge.judges import Settings
 from trials.judge.models import Example, Judge
 
@@ -25,7 +26,7 @@ class Batch:
 
     scores: list[tuple[Record, float, str]] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)
-    counts: Counter[counts.Counted] = field(default_factory=Counter)
+    counts: Counter[Counted] = field(default_factory=Counter)
 
     def __bool__(self) -> bool:
         return bool(self.scores or self.examples or self.counts)

@@ -5,84 +5,102 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('learning', '0002_training'),
+        ("learning", "0002_training"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Judge',
+            name="Judge",
             fields=[
-                ('project', models.CharField(max_length=255, primary_key=True, serialize=False)),
-                ('model', models.CharField(max_length=255)),
-                ('percent', models.FloatField()),
-                ('rubric', models.TextField()),
-                ('weak', models.CharField(blank=True, max_length=255)),
-                ('strong', models.CharField(blank=True, max_length=255)),
-                ('updated_by', models.CharField(max_length=255)),
-                ('updated_at', models.DateTimeField(auto_now=True)),
+                ("project", models.CharField(max_length=255, primary_key=True, serialize=False)),
+                ("model", models.CharField(max_length=255)),
+                ("percent", models.FloatField()),
+                ("rubric", models.TextField()),
+                ("weak", models.CharField(blank=True, max_length=255)),
+                ("strong", models.CharField(blank=True, max_length=255)),
+                ("updated_by", models.CharField(max_length=255)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
             ],
             options={
-                'default_permissions': (),
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
-            name='LiveTraining',
+            name="LiveTraining",
             fields=[
-                ('project', models.CharField(max_length=255)),
-                ('rule', models.CharField(blank=True, max_length=255)),
-                ('virtual_model', models.CharField(blank=True, max_length=255)),
-                ('weak', models.CharField(max_length=255)),
-                ('strong', models.CharField(max_length=255)),
-                ('training', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='learning.training')),
-                ('served_score', models.FloatField()),
-                ('served_cost', models.FloatField()),
+                ("project", models.CharField(max_length=255)),
+                ("rule", models.CharField(blank=True, max_length=255)),
+                ("virtual_model", models.CharField(blank=True, max_length=255)),
+                ("weak", models.CharField(max_length=255)),
+                ("strong", models.CharField(max_length=255)),
+                (
+                    "training",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="learning.training",
+                    ),
+                ),
+                ("served_score", models.FloatField()),
+                ("served_cost", models.FloatField()),
             ],
             options={
-                'default_permissions': (),
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
-            name='Count',
+            name="Count",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('project', models.CharField(max_length=255)),
-                ('day', models.DateField()),
-                ('step', models.CharField(max_length=10)),
-                ('outcome', models.CharField(max_length=20)),
-                ('number', models.BigIntegerField(default=0)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("project", models.CharField(max_length=255)),
+                ("day", models.DateField()),
+                ("step", models.CharField(max_length=10)),
+                ("outcome", models.CharField(max_length=20)),
+                ("number", models.BigIntegerField(default=0)),
             ],
             options={
-                'default_permissions': (),
-                'constraints': [models.UniqueConstraint(fields=('project', 'day', 'step', 'outcome'), name='one_count_a_day')],
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("project", "day", "step", "outcome"), name="one_count_a_day")
+                ],
             },
         ),
         migrations.CreateModel(
-            name='Example',
+            name="Example",
             fields=[
-                ('project', models.CharField(max_length=255)),
-                ('rule', models.CharField(blank=True, max_length=255)),
-                ('virtual_model', models.CharField(blank=True, max_length=255)),
-                ('weak', models.CharField(max_length=255)),
-                ('strong', models.CharField(max_length=255)),
-                ('decision_id', models.CharField(max_length=40, primary_key=True, serialize=False)),
-                ('user_id', models.CharField(blank=True, max_length=255)),
-                ('created_at', models.DateTimeField(db_index=True)),
-                ('format', models.PositiveSmallIntegerField(help_text='That of the routers which read these features.')),
-                ('terms', models.BinaryField()),
-                ('measures', models.JSONField()),
-                ('weak_score', models.FloatField()),
-                ('strong_score', models.FloatField()),
-                ('weak_cost', models.BigIntegerField()),
-                ('strong_cost', models.BigIntegerField()),
-                ('strong_served', models.BooleanField(help_text='Which of the two answers the caller got.')),
+                ("project", models.CharField(max_length=255)),
+                ("rule", models.CharField(blank=True, max_length=255)),
+                ("virtual_model", models.CharField(blank=True, max_length=255)),
+                ("weak", models.CharField(max_length=255)),
+                ("strong", models.CharField(max_length=255)),
+                ("decision_id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("user_id", models.CharField(blank=True, max_length=255)),
+                ("created_at", models.DateTimeField(db_index=True)),
+                (
+                    "format",
+                    models.PositiveSmallIntegerField(help_text="That of the routers which read these features."),
+                ),
+                ("terms", models.BinaryField()),
+                ("measures", models.JSONField()),
+                ("weak_score", models.FloatField()),
+                ("strong_score", models.FloatField()),
+                ("weak_cost", models.BigIntegerField()),
+                ("strong_cost", models.BigIntegerField()),
+                ("strong_served", models.BooleanField(help_text="Which of the two answers the caller got.")),
             ],
             options={
-                'default_permissions': (),
-                'indexes': [models.Index(fields=['project', 'created_at'], name='example_by_project'), models.Index(condition=models.Q(('user_id', ''), _negated=True), fields=['user_id'], name='example_by_user')],
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["project", "created_at"], name="example_by_project"),
+                    models.Index(
+                        condition=models.Q(("user_id", ""), _negated=True), fields=["user_id"], name="example_by_user"
+                    ),
+                ],
             },
         ),
     ]
