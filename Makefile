@@ -12,7 +12,7 @@ ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(PYTEST) --database
 # Without .pyc files, each command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench drills
+.PHONY: demo test lint bench drills messages
 
 demo: $(READY)
 	$(BIN)/routingplane demo $(ARGS)
@@ -33,6 +33,10 @@ bench: $(READY)
 
 drills: $(READY)
 	$(BIN)/python -m tests.drills $(ARGS)
+
+# Needs GNU gettext. The compiled catalogue is committed, so that nothing else does.
+messages: $(READY)
+	$(BIN)/python -m routingplane.locale.update
 
 $(READY): pyproject.toml uv.lock | $(filter .tools/%,$(UV))
 	$(UV) sync --frozen --python $(PYTHON)

@@ -16,21 +16,25 @@ from benchmarks.spend import spend
 from benchmarks.stage import Stage
 from benchmarks.streams import streams
 from benchmarks.tenants import locked, tenants
+from benchmarks.translation import agent, chunks, translate
 from benchmarks.worker import idle, resume
 
-USUAL = (idle, engine, route, sql, gateway, latency, pool, scale, locked, resume, tenants, streams, spend)
+USUAL = (
+    *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool),
+    *(scale, locked, resume, tenants, streams, spend),
+)
 MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
 
 
 def main() -> int:
-    listing = "\n".join(f"  {name:9}{measure.__doc__}" for name, measure in MEASURES.items())
+    listing = "\n".join(f"  {name:11}{measure.__doc__}" for name, measure in MEASURES.items())
     parser = argparse.ArgumentParser(
         "make bench", description=__doc__, epilog=f"measures:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("measures", nargs="*", help="default: all but soak")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=int, default=3, help="the length of a round; default: %(default)s")
-    parser.add_argument("--requests", type=int, default=1_000_000, help="the length of the soak; default: %(default)s")
+    parser.add_argument("--minutes", type=float, default=30, help="the length of the soak; default: %(default)s")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"no such measure: {', '.join(sorted(unknown))}. Choose from {', '.join(MEASURES)}.")
@@ -39,7 +43,7 @@ def main() -> int:
     results: list[Result] = []
     broken = []
     try:
-        with Stage(options.rounds, options.seconds, options.requests) as stage:
+        with Stage(options.rounds, options.seconds, options.minutes) as stage:
             for measure in [MEASURES[name] for name in options.measures] or USUAL:
                 print(measure.__name__, flush=True)
                 began = time.monotonic()

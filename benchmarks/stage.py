@@ -27,9 +27,9 @@ def target_on(deployment: Deployment, path: str, bodies: Any, key: str) -> load.
 
 
 class Stage(contextlib.ExitStack):
-    def __init__(self, rounds: int, seconds: int, requests: int) -> None:
+    def __init__(self, rounds: int, seconds: int, minutes: float) -> None:
         super().__init__()
-        self.rounds, self.seconds, self.requests = rounds, seconds, requests
+        self.rounds, self.seconds, self.minutes = rounds, seconds, minutes
         self.directory = self.enter_context(scratch_directory())
 
     @cached_property

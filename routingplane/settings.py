@@ -1,4 +1,4 @@
-"""Every setting comes from the environment, and is safe where it is left unset. docs/deploying.md lists them."""
+"""Every setting comes from the environment, and is safe where it is left unset. docs/settings.md lists them."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import environ
 
+from routingplane import __version__
 from routingplane.access.sign_on.settings import *  # noqa: F403
 from routingplane.core import home
 from routingplane.workbench.navigation import NAVIGATION
@@ -136,6 +137,8 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LOCALE_PATHS = [PACKAGE / "locale"]
+FORMAT_MODULE_PATH = "routingplane.locale"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 WHITENOISE_AUTOREFRESH = DEBUG
@@ -187,6 +190,7 @@ UNFOLD = {
     "DASHBOARD_CALLBACK": "routingplane.workbench.dashboard.home.fill",
     "SITE_TITLE": "routingplane",
     "SITE_HEADER": "routingplane",
+    "SITE_SUBHEADER": __version__,
     "SITE_SYMBOL": "alt_route",
     "SITE_URL": None,
     "STYLES": [f"{STATIC_URL}routingplane/admin.css"],

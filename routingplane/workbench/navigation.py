@@ -23,7 +23,7 @@ def table(title: str, icon: str, model: str) -> dict[str, Any]:
 
 def _draft_badge() -> str:
     """Called by the sidebar's template, long after the models have loaded."""
-    from rules.review.workflow import state
+    from rules.workflow import state
 
     return "waiting" if state().editors else ""
 

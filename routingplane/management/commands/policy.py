@@ -12,8 +12,8 @@ from rules import draft, publish, snapshot
 from rules.engine.document import Document
 from rules.files.policy_file import errors_located, read_policy, write_policy
 from rules.files.yaml_reader import MAX_BYTES
+from rules.findings import findings_of
 from rules.review.diff import diff, diff_text, printable
-from rules.review.findings import findings_of
 
 
 class Command(BaseCommand):

@@ -37,6 +37,8 @@ class Session(msgspec.Struct, array_like=True, frozen=True, gc=False):
     item: str
     input: int
     warm: dict[str, Warmth]
+    # The rollout whose candidate arm served the last call.
+    candidate_of: str | None = None
 
     def cached(self, now: float) -> dict[str, int]:
         return {item: each.tokens for item, each in self.warm.items() if now <= each.since + each.lifetime}

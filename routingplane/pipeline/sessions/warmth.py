@@ -44,7 +44,9 @@ async def note_session(facts: Facts, request: Request, *, turns: int = 0, in_too
     if session:
         cached = session.cached(now)
         item = session.item if session.item in cached else None
-        facts.session = SessionFacts(item, cached, in_tool_loop, further, session.item, added, output)
+        facts.session = SessionFacts(
+            item, cached, in_tool_loop, further, session.item, added, output, session.candidate_of
+        )
     elif further or in_tool_loop:
         facts.session = SessionFacts(None, {}, in_tool_loop, further, None, added, output)
 
@@ -73,7 +75,9 @@ async def note_call(record: Record, policy: Policy, call: Call) -> None:
     if used_cache or (large and policy.items[call.item].caches):
         lifetime = _lifetime(tokens, warm.pop(call.item, None))
         warm = dict([*warm.items(), (call.item, Warmth(tokens.input, at, lifetime))][-_MOST_WARM_ITEMS:])
-    await store.put(key, Session(before.calls + 1 if before else 1, at, call.item, tokens.input, warm))
+    arm, calls = record.decision.rollout, before.calls + 1 if before else 1
+    candidate_of = arm.id if arm and arm.arm == "candidate" else None
+    await store.put(key, Session(calls, at, call.item, tokens.input, warm, candidate_of))
 
 
 def _lifetime(tokens: Tokens, before: Warmth | None) -> int:

@@ -9,10 +9,9 @@ from billing.alerts.models import Alert
 from billing.alerts.senders import feishu
 from billing.models import Delivery
 from billing.webhooks.events import announce, announce_all, is_heard
-from rules import publish
+from rules import publish, workflow
 from rules.catalog import health
 from rules.catalog.models import Item
-from rules.review import workflow
 from tests.billing.alerts.world import SITE, add_channel, posted, send, slack_texts, wallet_low
 from tests.billing.world import DAY, MINUTE, budget, project, spend
 

@@ -6,8 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from routingplane.core.errors import Invalid
-from rules import publish
-from rules.review import workflow
+from rules import publish, workflow
 from tests.rules.policies import SAMPLES
 
 pytestmark = pytest.mark.django_db

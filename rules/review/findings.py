@@ -1,1 +1,0 @@
-from rules.findings import *  # noqa: F403
