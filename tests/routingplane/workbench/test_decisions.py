@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.models import User
 
-from routingplane.audit.models import Refused
+from routingplane.audit.models import Refused, Result
 from routingplane.audit.record import Call
 from routingplane.workbench.decisions import list_page
 from tests.routingplane.audit.traffic import ITEMS, NOON, ask, catch_up, settle
