@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from django.db.models import Model
 
 from rules.catalog.models import Item, Provider
@@ -10,7 +11,7 @@ from rules.engine.document import Document, parse, to_plain
 from rules.engine.resolve import resolve
 from rules.engine.vocabulary import SYSTEM_PROVIDER
 from rules.learning.registry import pin
-from rules.models import Agent, Rule, SceneDefault, Settings, Task, TierModel
+from rules.models import Agent, RolloutPlan, Rule, SceneDefault, Settings, Task, TierModel
 
 _PROVIDER, _ITEM, _RULE, _AGENT = (
     part.__struct_fields__ for part in (parts.Provider, parts.Item, parts.Rule, parts.Agent)
@@ -20,8 +21,20 @@ _BATCH = 500
 
 
 def checked(document: Document) -> Document:
-    """`document`, validated and canonical, or an error that says where it is wrong."""
+    """`document`, validated and canonical, or an error that says where it is wrong.
+
+    Its `rollouts` become those of the tables that it does not stop, so that no file can bring back an old step.
+    """
+    document.rollouts = rollouts()
     return resolve(document, pin)
+
+
+def rollouts() -> list[parts.Rollout]:
+    return msgspec.convert(list(RolloutPlan.objects.values_list("plan", flat=True)), list[parts.Rollout])
+
+
+def write_rollouts(document: Document) -> None:
+    _mirror(RolloutPlan, [{"id": each.id, "plan": to_plain(each)} for each in document.rollouts])
 
 
 def read() -> Document:
@@ -51,6 +64,7 @@ def write(document: Document) -> None:
     _mirror(Agent, [_row(each, _AGENT, name=name) for name, each in document.agents.items()])
     _mirror(Task, [{"name": name, "tier": tier} for name, tier in document.tasks.items()])
     _mirror(Settings, [_row(document, _SECTIONS, id=1)])
+    write_rollouts(document)
 
 
 def _row(part: parts.Part, names: tuple[str, ...], **more: Any) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.fields import choices
 from rules.catalog.models import Item
@@ -11,17 +13,18 @@ from rules.engine.vocabulary import EFFORTS, MAX_ID, ROUTED_SCENES, SCENES, SUMM
 class Rule(models.Model):
     """`condition` and `target` are as in the policy document, with every model by item id."""
 
-    id = models.CharField(primary_key=True, max_length=MAX_ID)
-    name = models.CharField(max_length=MAX_ID, blank=True)
-    scene = models.CharField(max_length=20, blank=True, choices=choices(ROUTED_SCENES))
-    serves = models.JSONField(null=True, blank=True, help_text="Virtual models. Empty means Auto.")
-    priority = models.IntegerField(default=0)
-    enabled = models.BooleanField(default=True)
-    shadow = models.BooleanField(default=False)
-    condition = models.JSONField(null=True, blank=True)
-    target = models.JSONField()
+    id = models.CharField(_("id"), primary_key=True, max_length=MAX_ID)
+    name = models.CharField(_("name"), max_length=MAX_ID, blank=True)
+    scene = models.CharField(_("scene"), max_length=20, blank=True, choices=choices(ROUTED_SCENES))
+    serves = models.JSONField(_("serves"), null=True, blank=True, help_text=_("Virtual models. Empty means Auto."))
+    priority = models.IntegerField(_("priority"), default=0)
+    enabled = models.BooleanField(_("enabled"), default=True)
+    shadow = models.BooleanField(_("shadow"), default=False)
+    condition = models.JSONField(_("condition"), null=True, blank=True)
+    target = models.JSONField(_("target"))
 
     class Meta:
+        verbose_name, verbose_name_plural = _("rule"), _("rules")
         ordering = ("-priority", "id")
 
     def __str__(self) -> str:
@@ -29,37 +32,46 @@ class Rule(models.Model):
 
 
 class TierModel(models.Model):
-    tier = models.CharField(primary_key=True, max_length=10, choices=choices(TIERS))
-    item = models.ForeignKey(Item, models.PROTECT, verbose_name="model", related_name="+")
+    tier = models.CharField(_("tier"), primary_key=True, max_length=10, choices=choices(TIERS))
+    item = models.ForeignKey(Item, models.PROTECT, verbose_name=_("model"), related_name="+")
 
     class Meta:
-        verbose_name = "tier"
+        verbose_name, verbose_name_plural = _("tier"), _("tiers")
 
     def __str__(self) -> str:
         return self.tier
 
 
 class SceneDefault(models.Model):
-    scene = models.CharField(primary_key=True, max_length=20, choices=choices(SCENES))
-    item = models.ForeignKey(Item, models.PROTECT, verbose_name="model", related_name="+")
+    scene = models.CharField(_("scene"), primary_key=True, max_length=20, choices=choices(SCENES))
+    item = models.ForeignKey(Item, models.PROTECT, verbose_name=_("model"), related_name="+")
+
+    class Meta:
+        verbose_name, verbose_name_plural = _("scene default"), _("scene defaults")
 
     def __str__(self) -> str:
         return self.scene
 
 
 class Agent(models.Model):
-    name = models.CharField(primary_key=True, max_length=MAX_ID)
-    tier = models.CharField(max_length=10, default="default", choices=choices(TIERS))
-    effort = models.CharField(max_length=10, blank=True, choices=choices(EFFORTS))
-    summary = models.CharField(max_length=10, blank=True, choices=choices(SUMMARIES))
+    name = models.CharField(_("name"), primary_key=True, max_length=MAX_ID)
+    tier = models.CharField(_("tier"), max_length=10, default="default", choices=choices(TIERS))
+    effort = models.CharField(_("effort"), max_length=10, blank=True, choices=choices(EFFORTS))
+    summary = models.CharField(_("summary"), max_length=10, blank=True, choices=choices(SUMMARIES))
+
+    class Meta:
+        verbose_name, verbose_name_plural = _("agent"), _("agents")
 
     def __str__(self) -> str:
         return self.name
 
 
 class Task(models.Model):
-    name = models.CharField(primary_key=True, max_length=MAX_ID)
-    tier = models.CharField(max_length=10, choices=choices(TIERS))
+    name = models.CharField(_("name"), primary_key=True, max_length=MAX_ID)
+    tier = models.CharField(_("tier"), max_length=10, choices=choices(TIERS))
+
+    class Meta:
+        verbose_name, verbose_name_plural = _("task"), _("tasks")
 
     def __str__(self) -> str:
         return self.name
@@ -74,11 +86,24 @@ class Settings(models.Model):
     billing = models.JSONField(default=dict, blank=True)
 
     class Meta:
-        verbose_name = verbose_name_plural = "fallbacks and settings"
+        verbose_name = verbose_name_plural = _("fallbacks and settings")
         constraints = (models.CheckConstraint(condition=Q(id=1), name="settings_has_one_row"),)
 
     def __str__(self) -> str:
-        return "Fallbacks and settings"
+        return gettext("Fallbacks and settings")
+
+
+class RolloutPlan(models.Model):
+    """An entry of the policy's `rollouts` section. It is kept while the rollout runs or waits for review."""
+
+    id = models.CharField(primary_key=True, max_length=MAX_ID)
+    plan = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.id
 
 
 class Review(models.Model):
@@ -117,7 +142,7 @@ class Version(models.Model):
     created_at = models.DateTimeField(db_index=True)
 
     class Meta:
-        verbose_name = "policy version"
+        verbose_name, verbose_name_plural = _("policy version"), _("policy versions")
         ordering = ("-number",)
 
     def __str__(self) -> str:
@@ -125,14 +150,14 @@ class Version(models.Model):
 
 
 class Preference(models.Model):
-    user_id = models.CharField(primary_key=True, max_length=MAX_ID)
-    defaults = models.JSONField(default=dict, blank=True)
-    override = models.JSONField(default=dict, blank=True)
-    override_enabled = models.BooleanField(default=False)
-    tiers = models.JSONField(default=dict, blank=True)
+    user_id = models.CharField(_("user id"), primary_key=True, max_length=MAX_ID)
+    defaults = models.JSONField(_("defaults"), default=dict, blank=True)
+    override = models.JSONField(_("override"), default=dict, blank=True)
+    override_enabled = models.BooleanField(_("override enabled"), default=False)
+    tiers = models.JSONField(_("tiers"), default=dict, blank=True)
 
     class Meta:
-        verbose_name = "user preference"
+        verbose_name, verbose_name_plural = _("user preference"), _("user preferences")
 
     def __str__(self) -> str:
         return self.user_id

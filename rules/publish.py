@@ -1,7 +1,7 @@
 """Every change to the policy, from any door, passes through `editing`, and goes live through `publish`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +25,7 @@ from rules.engine.vocabulary import MAX_COUNT, MAX_ID
 from rules.models import Review, Version
 from rules.review.describe import series
 from rules.review.diff import diff, diff_summary, environment_diff, printable
-from rules.signals import draft_waiting
+from rules.signals import draft_waiting, version_published
 
 SYSTEM = "system"
 MAX_NOTE = 1000
@@ -37,7 +37,7 @@ class Edit:
     """`version` is the live one once the edit is over. `drafted` means that changes are waiting for review.
 
     `replaces` is set where the edit puts a whole document in the draft's place. `replaced` then names the editors of
-    the draft that was lost.
+    the draft that was lost. `stops` names the rules and virtual models whose rollouts the edit ends.
     """
 
     note: str = ""
@@ -46,6 +46,7 @@ class Edit:
     drafted: bool = False
     replaces: bool = False
     replaced: tuple[str, ...] = ()
+    stops: tuple[str, ...] = ()
 
 
 def digest(document: Document, environment: Mapping[str, str] | None = None) -> str:
@@ -72,16 +73,18 @@ def lock_policy() -> Review:
 
 
 @contextmanager
-def editing(author: str, note: str = "") -> Iterator[Edit]:
+def editing(author: str, note: str = "", now: datetime | None = None) -> Iterator[Edit]:
     """Change the tables within. The result is validated and published, or kept for review, or undone whole."""
     with transaction.atomic():
         review, edit = lock_policy(), Edit(note)
         before = draft_digest() if review.enabled else None
+        rollouts = draft.rollouts()
         yield edit
         document, live = draft.read(), newest()
+        edit.stops = tuple(str(each.rule or each.virtual_model) for each in rollouts if each not in document.rollouts)
         edit.version = live.number
         if not review.enabled:
-            edit.version = publish(document, author, edit.note).number
+            edit.version = publish(document, author, edit.note, now=now).number
             edit.published = edit.version != live.number
             return
         edit.drafted = (after := digest(document, review.environment)) != live.digest
@@ -118,11 +121,25 @@ def account_ids(author: str) -> set[str]:
 
 
 def apply(
-    document: Document, author: str, note: str = "", *, if_version: int | None = None, if_draft: str | None = None
+    document: Document,
+    author: str,
+    note: str = "",
+    *,
+    if_version: int | None = None,
+    if_draft: str | None = None,
+    only_rollouts: Collection[str] | None = None,
 ) -> Edit:
-    """Replace the policy whole, or change nothing. `if_draft` is the digest of the draft that the author has seen."""
+    """Replace the policy whole, or change nothing. `if_draft` is the digest of the draft that the author has seen.
+
+    Rollouts go on unless it changes their targets. With `only_rollouts`, all but those stop.
+    """
     draft.checked(document)
     with editing(author, note) as edit:
+        if draft.rollouts() != document.rollouts:
+            # One may have moved since the check, which took no lock.
+            draft.checked(document)
+        if only_rollouts is not None:
+            document.rollouts = [each for each in document.rollouts if each.id in only_rollouts]
         if if_version is not None and if_version != (live := newest().number):
             raise Stale(f"The policy is now at version {live}. Look at it again before you change it.", "If-Match")
         if if_draft is not None:
@@ -144,7 +161,8 @@ def _differs_from_draft(document: Document) -> bool:
 def roll_back(number: int, author: str, *, if_version: int | None = None, if_draft: str | None = None) -> Edit:
     """Apply an earlier version's document. It becomes a new version, or the draft: history only grows."""
     document = snapshot.document_of(version(number))
-    return apply(document, author, f"Rolled back to version {number}", if_version=if_version, if_draft=if_draft)
+    note, begun = f"Rolled back to version {number}", {each.id for each in document.rollouts}
+    return apply(document, author, note, if_version=if_version, if_draft=if_draft, only_rollouts=begun)
 
 
 def check_seen(seen: str) -> None:
@@ -161,8 +179,14 @@ def publish(
     published_by: str = "",
     environment: Mapping[str, str] | None = None,
     now: datetime | None = None,
+    past_draft: bool = False,
 ) -> Version:
-    """Make a checked document live, unless it is already. Call with the policy locked."""
+    """Make a checked document live, unless it is already. Call with the policy locked.
+
+    The document is that of the tables, unless it goes live `past_draft`, as a rollout's step does.
+    """
+    if not past_draft:
+        draft.write_rollouts(document)
     live = Version.objects.defer("document").first()
     if environment is None:
         environment = own_environment() | (live.environment if live else {})
@@ -184,6 +208,7 @@ def publish(
         summary=diff_summary(changes) if changes else "",
         created_at=now or timezone.now(),
     )
+    version_published.send(Version, version=created, before=before, after=document)
     touch(snapshot.TOPIC)
     # An item may have moved to a provider that is switched off.
     touch(service.TOPIC)

@@ -8,6 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.http import urlencode
+from django.utils.translation import gettext, ngettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Unavailable
 from rules import snapshot
@@ -17,10 +19,10 @@ from trials.models import Trial
 
 
 class StandingFilter(admin.SimpleListFilter):
-    title, parameter_name = "trial", "trial"
+    title, parameter_name = _("trial"), "trial"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("in", "In trial"), ("over", "Used up")]
+        return [("in", gettext("In trial")), ("over", gettext("Used up"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         allowed = snapshot.live.get().trial_count
@@ -30,7 +32,7 @@ class StandingFilter(admin.SimpleListFilter):
 
 @admin.register(Trial)
 class TrialAdmin(ListAdmin):
-    intro = (
+    intro = _(
         "A user's first Auto requests are their trial, which rules can treat differently. "
         "To start one afresh, tick the user and choose Reset."
     )
@@ -60,21 +62,22 @@ class TrialAdmin(ListAdmin):
             trial.live = counter.used(trial.user_id)
         return listed
 
-    @admin.display(description="Auto requests", ordering="used")
+    @admin.display(description=_("Auto requests"), ordering="used")
     def requests(self, trial: Any) -> str:
-        return f"at least {trial.used:,}" if trial.live is None else f"{trial.live:,}"
+        return gettext("at least %(count)s") % {"count": f"{trial.used:,}"} if trial.live is None else f"{trial.live:,}"
 
-    @admin.display(description="Trial")
+    @admin.display(description=_("Trial"))
     def standing(self, trial: Any) -> str:
         allowed = snapshot.live.get().trial_count
         if trial.live is None:
-            return badge("the counter cannot be reached", "warn")
+            return badge(gettext("the counter cannot be reached"), "warn")
         if trial.live >= allowed:
-            return badge("used up")
-        bar = '<div class="rp-row"><div class="rp-bar"><span style="width:{}%"></span></div>{} of {} left</div>'
-        return format_html(bar, 100 * trial.live // allowed, allowed - trial.live, allowed)
+            return badge(gettext("used up"))
+        bar = '<div class="rp-row"><div class="rp-bar"><span style="width:{}%"></span></div>{}</div>'
+        left = gettext("%(left)s of %(allowed)s left") % {"left": allowed - trial.live, "allowed": allowed}
+        return format_html(bar, 100 * trial.live // allowed, left)
 
-    @admin.action(description="Reset: start the trial afresh", permissions=["change"])
+    @admin.action(description=_("Reset: start the trial afresh"), permissions=["change"])
     def reset(self, request: HttpRequest, trials: QuerySet) -> None:
         done = 0
         try:
@@ -82,6 +85,8 @@ class TrialAdmin(ListAdmin):
                 counter.reset(user_id)
                 done += 1
         except Unavailable as error:
-            messages.error(request, "Redis went away before the rest could be reset." if done else error.message)
+            midway = gettext("Redis went away before the rest could be reset.")
+            messages.error(request, midway if done else error.translated(gettext))
         if done:
-            messages.success(request, f"Reset the trial of {done:,} user{'s' if done > 1 else ''}.")
+            text = ngettext("Reset the trial of %(count)s user.", "Reset the trial of %(count)s users.", done)
+            messages.success(request, text % {"count": f"{done:,}"})

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from routingplane.core import database, redis, threads
 from routingplane.core.errors import Unavailable
+from routingplane.core.language import Phrase
 from routingplane.core.queues import BatchQueue
 from trials.models import Trial
 
@@ -67,7 +68,7 @@ def _add_all(user_ids: list[str]) -> list[int]:
 
 
 async def take_back(user_id: str) -> None:
-    """Undo `count` for a request that turned out to get no decision."""
+    """Undo `count` for a request that was rejected, or got no decision."""
     with suppress(redis.Away, Unavailable, DatabaseError):
         if settings.REDIS_URL:
             await _uncount.run(_PREFIX + user_id)
@@ -134,4 +135,6 @@ def _in_redis(*command: redis.Argument) -> None:
         if settings.REDIS_URL:
             redis.call(*command)
     except redis.Away:
-        raise Unavailable("Redis holds the trial counter, and cannot be reached. Nothing was changed.") from None
+        raise Unavailable(
+            Phrase("Redis holds the trial counter, and cannot be reached. Nothing was changed.")
+        ) from None

@@ -1,7 +1,20 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
-from routingplane.api import base, decisions, keys, metrics, model_list, policy, probes, projects, spend, users, wallets
+from routingplane.api import (
+    base,
+    decisions,
+    keys,
+    metrics,
+    model_list,
+    policy,
+    probes,
+    projects,
+    rollouts,
+    spend,
+    users,
+    wallets,
+)
 
 # A user's or a model's id comes from another system and may hold a slash, which arrives decoded: hence `path`.
 urlpatterns = [
@@ -19,6 +32,10 @@ urlpatterns = [
     path("v1/keys/<str:id>", keys.OneKey.as_view()),
     path("v1/keys/<str:id>/rotate", keys.Rotate.as_view()),
     path("v1/policy", policy.Policy.as_view()),
+    path("v1/rollouts", rollouts.Rollouts.as_view()),
+    path("v1/rollouts/<str:id>", rollouts.OneRollout.as_view()),
+    path("v1/rollouts/<str:id>/stop", rollouts.Stop.as_view()),
+    path("v1/rollouts/<str:id>/promote", rollouts.Promote.as_view()),
     path("v1/projects", projects.Projects.as_view()),
     path("v1/projects/<str:id>", projects.OneProject.as_view()),
     path("v1/projects/<str:id>/budgets", projects.Budgets.as_view()),

@@ -22,6 +22,8 @@ from rules import snapshot
 from rules.catalog.service import service
 from rules.engine.money import NANO
 from rules.models import Version
+from trials.models import Rollout
+from trials.rollouts import evidence
 
 
 def _gauge(name: str, meaning: str, value: float) -> Gauge:
@@ -82,6 +84,7 @@ def _stored(now: datetime) -> Iterator[Gauge]:
     yield _gauge("rollup_lag_seconds", "How far the dashboard is behind the results table.", rollups.lag(now))
     yield _gauge("spend_backlog", "Ledger entries that the sums of spend lack.", spend.backlog())
     yield _gauge("audit_refused_records", "Records that the results table would not take.", Refused.objects.count())
+    yield from _rollouts()
     paused = Ticket.objects.filter(status="paused").values_list("project").annotate(Count("id"))
     yield _labelled("paused_decisions", "Waiting for room in a budget.", ["project"], {(p,): n for p, n in paused})
     limits = [limit for payer in projects.payers.get().values() for limit in payer.limits]
@@ -94,6 +97,20 @@ def _stored(now: datetime) -> Iterator[Gauge]:
     ):
         values: dict[tuple[str, ...], float] = {key: measure(each) for key, each in standings.items()}
         yield _labelled(f"budget_{name}", meaning, ["project", "budget"], values)
+
+
+def _rollouts() -> Iterator[Gauge]:
+    counted = dict(Rollout.objects.values_list("status").annotate(Count("id")))
+    by_status: dict[tuple[str, ...], float] = {(status,): counted.get(status, 0) for status in Rollout.Status.values}
+    yield _labelled("rollouts", "Rollouts, by where they stand.", ["status"], by_status)
+    running = Rollout.objects.filter(status=Rollout.Status.RUNNING).defer("points")
+    labels = ["rollout", "subject"]
+    shares: dict[tuple[str, ...], float] = {(each.id, each.subject): each.percent for each in running}
+    yield _labelled("rollout_percent", "The share of users that a running rollout's new target has.", labels, shares)
+    arms = {(each.id, each.subject, arm): counts for each in running for arm, counts in evidence.of(each).arms.items()}
+    for name in ("calls", "errors", "users"):
+        values: dict[tuple[str, ...], float] = {key: getattr(counts, name) for key, counts in arms.items()}
+        yield _labelled(f"rollout_{name}", f"The {name} of a running rollout's arms.", [*labels, "arm"], values)
 
 
 def _standing(limit: Limit, now: datetime) -> balances.Standing:

@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.audit.record import STATUSES
 from routingplane.core.fields import choices
@@ -37,7 +38,7 @@ class Result(models.Model):
     outside = models.TextField(blank=True, help_text="JSON: the percent rules whose share its user was outside.")
     requested = models.CharField(max_length=MAX_ID, blank=True)
     chosen = models.CharField(max_length=MAX_ID, blank=True)
-    item = models.CharField("model", max_length=MAX_ID, blank=True, help_text="The one that served, else as chosen.")
+    item = models.CharField(_("model"), max_length=MAX_ID, blank=True, help_text="The one that served, else as chosen.")
     tier = models.CharField(max_length=10, blank=True)
     routed = models.BooleanField(default=False)
     in_trial = models.BooleanField(default=False)
@@ -64,6 +65,8 @@ class Result(models.Model):
     unpriced = models.BooleanField(db_default=False, help_text="The model that served has no price.")
     # On a call that the judge made: the decision that it is about.
     judging = models.CharField(max_length=40, blank=True, db_default="")
+    rollout = models.CharField(max_length=40, blank=True, db_default="")
+    arm = models.CharField(max_length=10, blank=True, db_default="")
     record = models.TextField()
     # These are not in the record, and a new revision leaves them alone.
     score = models.FloatField(null=True)
@@ -75,7 +78,7 @@ class Result(models.Model):
     credits_correction = models.BigIntegerField(null=True)
 
     class Meta:
-        verbose_name = "decision"
+        verbose_name, verbose_name_plural = _("decision"), _("decisions")
         constraints = (
             models.UniqueConstraint(
                 fields=["action_result_id", "project", "action_result_version"],
@@ -86,7 +89,7 @@ class Result(models.Model):
         indexes = (
             models.Index(fields=["period_at"], name="result_by_time"),
             *(_by_time(column) for column in ("project", "scene", "strategy", "item", "status", "policy_version")),
-            *(_by_time(column, sparse=True) for column in ("user_id", "agent", "rule", "code", "key_id")),
+            *(_by_time(column, sparse=True) for column in ("user_id", "agent", "rule", "code", "key_id", "rollout")),
             models.Index(fields=["project", "period_at"], name="result_judged", condition=Q(judge_score__isnull=False)),
             # The constraint's index finds every other action.
             models.Index(
@@ -109,7 +112,7 @@ class Refused(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        verbose_name = "refused record"
+        verbose_name, verbose_name_plural = _("refused record"), _("refused records")
 
     def __str__(self) -> str:
         return self.id

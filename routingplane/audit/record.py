@@ -102,6 +102,11 @@ class Record(msgspec.Struct, omit_defaults=True):
         return self.status != "rejected" and self.blocked is None
 
     @property
+    def counted_in_trial(self) -> int | None:
+        """Which of its user's Auto requests it was. A rejected request gives its number back."""
+        return None if self.status == "rejected" else self.trial_number
+
+    @property
     def choice(self) -> Choice | None:
         """The item that served; until that is known, the one that was chosen."""
         decision = self.decision

@@ -11,6 +11,7 @@ from django.db import transaction
 from msgspec.structs import astuple, replace
 
 from billing.models import Entry, Ticket
+from routingplane.audit import rollout_evidence
 from routingplane.audit.aggregate import HOUR, Cell, Sums, note, tally
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode
@@ -46,11 +47,14 @@ def write(records: Iterable[Record]) -> None:
     for each in later:
         each.inherit(earlier[each.id])
     _replace([astuple(each) for each in later])
-    note(tally([*later, *(each for each in missing if each.id in inserted)], [earlier[each.id] for each in later]))
+    written = [*later, *(each for each in missing if each.id in inserted)]
+    note(tally(written, [earlier[each.id] for each in later]))
+    settled_before = {each.id for each in earlier.values() if each.status == "settled"}
+    rollout_evidence.note_settled(newest[each.id] for each in written if each.rollout and each.id not in settled_before)
     counter.note(
-        (record.request.user_id, record.trial_number, record.created_at)
+        (record.request.user_id, number, record.created_at)
         for record in newest.values()
-        if record.trial_number and record.request.user_id
+        if (number := record.counted_in_trial) and record.request.user_id
     )
 
 
@@ -69,6 +73,8 @@ def annotate_all(annotations: Sequence[tuple[Record, dict[str, Any]]]) -> None:
         after[record.id] = replace(after[record.id], **columns)
     _replace([astuple(each) for each in after.values()])
     note(tally(after.values(), before.values()))
+    records = {record.id: record for record, _ in annotations}
+    rollout_evidence.note_scored((record, before[key], after[key]) for key, record in records.items())
 
 
 @transaction.atomic

@@ -61,6 +61,8 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     judging: str = ""
     judge_score: float | None = None
     judged_by: str = ""
+    rollout: str = ""
+    arm: str = ""
     record: str = ""
 
     def correct(self, cost: int | None, credits: int | None) -> None:
@@ -108,7 +110,7 @@ def row(record: Record) -> Row:
         choice.tier if choice else "",
         decision.routed,
         record.facts.in_trial,
-        record.trial_number,
+        record.counted_in_trial,
         record.policy_version,
         request.action_result_id or "",
         request.action_result_version or 0,
@@ -122,6 +124,8 @@ def row(record: Record) -> Row:
         estimated=record.charged is not None,
         record=encode(record).decode(),
     )
+    if arm := decision.rollout:
+        made.rollout, made.arm = arm.id, arm.arm
     if settlement := record.settlement:
         made.credits, made.failed_attempts = settlement.credits, len(settlement.attempts)
         made.estimated, made.unpriced = settlement.estimated, settlement.cost is None

@@ -12,7 +12,7 @@ from billing.spend import rollup as spend
 from routingplane.audit import rollups, writer
 from routingplane.core import polling
 from routingplane.core.threads import run_inline
-from routingplane.demo import tenants
+from routingplane.demo import rollouts, tenants
 from routingplane.demo.conversations import hold_conversations
 from routingplane.demo.tenants import AUTHOR
 from routingplane.demo.traffic import send_day
@@ -25,6 +25,8 @@ from rules.files.policy_file import read_policy
 from rules.models import Version
 
 DAYS = 14
+# The last hours of this day are given to the rollouts. It comes after the last change in `_HISTORY`.
+_ROLLOUTS_DAY = 12
 # By day: the note of a change, and the rules that it leaves out. Without "everyday-chat", chat falls back.
 _HISTORY = {
     0: ("A first policy", {"agent-split", "mini-canary", "mistral-shadow"}),
@@ -50,9 +52,13 @@ def install(provider_url: str) -> None:
         if day and day in _HISTORY:
             _publish(document, day, starts)
         ends = min(starts + timedelta(1), now - timedelta(minutes=1))
+        if day == _ROLLOUTS_DAY:
+            ends -= rollouts.SPAN
         with transaction.atomic():
             send_day(day, starts, ends, snapshot.live.get(), callers)
             hold_conversations(day, starts, ends, snapshot.live.get(), callers)
+        if day == _ROLLOUTS_DAY:
+            rollouts.run_rollouts(ends, callers)
     _pause_some_work(now)
     writer.drain()
     rollups.fold()

@@ -162,7 +162,9 @@ class _Routing:
         record.fingerprint, record.trial_number, record.traceparent = fingerprint, self.trial_number, self.traceparent
         record.key_has_tpm = self.key_counted
         record = await admit(record, payer, dry_run=dry_run)
-        if record.status != "run":
+        if record.status == "rejected":
+            await self.undo()
+        elif record.status != "run":
             await self._give_back_room()
         return Routed(record, policy, payer)
 
@@ -194,6 +196,7 @@ class _Routing:
 
     async def undo(self) -> None:
         if self.trial_number and self.request.user_id:
+            self.trial_number = None
             await counter.take_back(self.request.user_id)
         await self._give_back_room()
 

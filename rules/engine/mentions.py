@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from routingplane.core.errors import Invalid
+from routingplane.core.errors import Invalid, InvalidAt
 from rules.engine.document import Document, Target
 
 Rename = Callable[[str, str], str]
@@ -16,7 +16,7 @@ _LISTS = {
 
 
 def refuse(message: str, place: str) -> Invalid:
-    return Invalid(f"{message} (at {place}).", place)
+    return InvalidAt(message, place)
 
 
 def targets_of(document: Document) -> Iterator[tuple[str, Target, list[str]]]:

@@ -1,0 +1,1 @@
+"""Guarded rollouts: their life, their evidence and the test that judges it."""
