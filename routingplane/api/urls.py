@@ -4,6 +4,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 from routingplane.api import (
     base,
     decisions,
+    judge,
     keys,
     metrics,
     model_list,
@@ -38,6 +39,9 @@ urlpatterns = [
     path("v1/rollouts/<str:id>/promote", rollouts.Promote.as_view()),
     path("v1/projects", projects.Projects.as_view()),
     path("v1/projects/<str:id>", projects.OneProject.as_view()),
+    path("v1/projects/<str:id>/judge", judge.ProjectJudge.as_view()),
+    path("v1/projects/<str:id>/judge/train", judge.Train.as_view()),
+    path("v1/projects/<str:id>/judge/examples", judge.Examples.as_view()),
     path("v1/projects/<str:id>/budgets", projects.Budgets.as_view()),
     path("v1/projects/<str:id>/budgets/<str:name>", projects.OneBudget.as_view()),
     path("v1/projects/<str:id>/wallets/<path:user_id>/grants", wallets.Grants.as_view()),

@@ -2,64 +2,81 @@
 
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from itertools import groupby, islice
 from typing import Any
 
 from django import forms
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.audit.models import Result
-from routingplane.audit.record import STATUSES, encode
+from routingplane.audit.record import encode
 from routingplane.audit.rows import WITHOUT_RECORD, Row
 from routingplane.audit.warmth import WARMTHS
 from routingplane.core import database
 from rules.engine.vocabulary import CATEGORIES, MAX_COUNT, MAX_ID, SCENES, TIERS
 
 STRATEGIES = {
-    "rule_based": "Rule",
-    "virtual_target": "Virtual model's target",
-    "tier_label": "Tier",
-    "cheapest_fit": "Cheapest fit",
-    "direct": "Asked by name",
-    "scene_default": "Scene default",
-    "escalation": "Escalation",
-    "tool_based": "By the agent's tools",
-    "fallback_random_selection": "Fallback: random list",
-    "fallback_built_in_priority": "Fallback: priority list",
-    "fallback_first_available": "Fallback: first available",
+    "rule_based": _("Rule"),
+    "virtual_target": _("Virtual model's target"),
+    "tier_label": _("Tier"),
+    "cheapest_fit": _("Cheapest fit"),
+    "direct": _("Asked by name"),
+    "scene_default": _("Scene default"),
+    "escalation": _("Escalation"),
+    "tool_based": _("By the agent's tools"),
+    "fallback_random_selection": _("Fallback: random list"),
+    "fallback_built_in_priority": _("Fallback: priority list"),
+    "fallback_first_available": _("Fallback: first available"),
 }
-PROTOCOLS = {"chat": "Chat Completions", "responses": "Responses", "messages": "Messages", "embeddings": "Embeddings"}
+STATUS_NAMES = {
+    "run": _("Run"),
+    "paused": _("Paused"),
+    "rejected": _("Rejected"),
+    "settled": _("Settled"),
+    "cancelled": _("Cancelled"),
+    "expired": _("Expired"),
+}
+PROTOCOLS = {
+    "chat": _("Chat Completions"),
+    "responses": _("Responses"),
+    "messages": _("Messages"),
+    "embeddings": _("Embeddings"),
+}
 _PRICED = Q(status="settled", cost__isnull=False, unpriced=False) & ~Q(scene__in=CATEGORIES)
 # Each is what one of the dashboard's figures counts.
 KINDS = {
-    "auto": ("Routed by Auto or a virtual model", Q(routed=True)),
-    "fallback": ("Served by a fallback", Q(strategy__in=[name for name in STRATEGIES if name.startswith("fallback")])),
-    "no_fit": ("With no model that fits", Q(strategy="")),
-    "trial": ("In trial", Q(in_trial=True)),
-    "trial_start": ("First of a trial", Q(in_trial=True, trial_number=1)),
-    "stopped": ("Paused or rejected", Q(status__in=["paused", "rejected"])),
-    "failed": ("With a failed try", Q(status="settled") & (~Q(outcome="ok") | Q(failed_attempts__gt=0))),
-    "estimated": ("Booked at an estimate", Q(estimated=True)),
-    "scored": ("Scored", Q(score__isnull=False)),
-    "escalated": ("Escalated", ~Q(escalated_to="")),
-    "priced": ("Priced language calls", _PRICED),
-    "priced_no_agent": ("Priced language calls with no agent", _PRICED & Q(agent="")),
+    "auto": (_("Routed by Auto or a virtual model"), Q(routed=True)),
+    "fallback": (
+        _("Served by a fallback"),
+        Q(strategy__in=[name for name in STRATEGIES if name.startswith("fallback")]),
+    ),
+    "no_fit": (_("With no model that fits"), Q(strategy="")),
+    "trial": (_("In trial"), Q(in_trial=True)),
+    "trial_start": (_("First of a trial"), Q(in_trial=True, trial_number=1)),
+    "stopped": (_("Paused or rejected"), Q(status__in=["paused", "rejected"])),
+    "failed": (_("With a failed try"), Q(status="settled") & (~Q(outcome="ok") | Q(failed_attempts__gt=0))),
+    "estimated": (_("Booked at an estimate"), Q(estimated=True)),
+    "scored": (_("Scored"), Q(score__isnull=False)),
+    "escalated": (_("Escalated"), ~Q(escalated_to="")),
+    "priced": (_("Priced language calls"), _PRICED),
+    "priced_no_agent": (_("Priced language calls with no agent"), _PRICED & Q(agent="")),
 }
-_SPARSE = ("user_id", "agent", "rule", "code", "key_id")
+_SPARSE = ("user_id", "agent", "rule", "code", "key_id", "rollout")
 _INDEXED = (*_SPARSE, "project", "scene", "strategy", "item", "status", "policy_version")
-_UNINDEXED = ("tier", "chosen", "budget", "requested", "protocol", "warmth")
+_UNINDEXED = ("tier", "chosen", "budget", "requested", "protocol", "warmth", "arm")
 _BATCH = 2000
 
 Cursor = tuple[datetime, str]
 
 
-def _choice(labels: dict[str, str], label: str | None = None) -> forms.ChoiceField:
-    return forms.ChoiceField(choices=[("", "Any"), *labels.items()], required=False, label=label)
+def _choice(labels: Mapping[str, Any], label: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(choices=[("", _("Any")), *labels.items()], required=False, label=label)
 
 
-def _text(label: str | None = None) -> forms.CharField:
+def _text(label: Any) -> forms.CharField:
     # Ids are other systems' own, and may begin or end with a space.
     return forms.CharField(max_length=MAX_ID, required=False, strip=False, label=label)
 
@@ -78,35 +95,37 @@ class Instant(forms.DateTimeField):
 class Filters(forms.Form):
     """Shared by the admin's table and the export command."""
 
-    q = forms.CharField(max_length=MAX_ID, required=False, label="Decision, user or action id")
-    since = Instant(required=False, label="From (UTC)")
-    until = Instant(required=False, label="Before (UTC)")
-    project = _text()
-    user_id = _text("User")
-    key = _text("Key id")
-    requested = _text("Model or virtual model asked for")
-    protocol = _choice(PROTOCOLS, "Gateway protocol")
-    warmth = _choice(WARMTHS, "Session")
-    metadata = forms.RegexField(r"(?s)\A[^=]+=.", required=False, strip=False, label="Metadata (name=value)")
-    scene = _choice({name: name for name in SCENES})
-    agent = _text()
-    strategy = _choice(STRATEGIES)
-    rule = _text()
-    item = _text("Model")
-    status = _choice({name: name.capitalize() for name in STATUSES})
-    policy_version = forms.IntegerField(min_value=0, max_value=MAX_COUNT, required=False, label="Version")
-    only = _choice({name: label for name, (label, _) in KINDS.items()})
-    tier = _choice({name: name for name in TIERS})
-    code = _text("Rejection code")
-    budget = _text("Stopped by budget")
-    chosen = _text("First choice")
-    outside = _text("Outside the share of rule")
-    other_than = forms.CharField(max_length=10 * MAX_ID, required=False, label="Any model but (a,b)")
+    q = forms.CharField(max_length=MAX_ID, required=False, label=_("Decision, user or action id"))
+    since = Instant(required=False, label=_("From (UTC)"))
+    until = Instant(required=False, label=_("Before (UTC)"))
+    project = _text(_("Project"))
+    user_id = _text(_("User"))
+    key = _text(_("Key id"))
+    requested = _text(_("Model or virtual model asked for"))
+    protocol = _choice(PROTOCOLS, _("Gateway protocol"))
+    warmth = _choice(WARMTHS, _("Session"))
+    metadata = forms.RegexField(r"(?s)\A[^=]+=.", required=False, strip=False, label=_("Metadata (name=value)"))
+    scene = _choice({name: name for name in SCENES}, _("Scene"))
+    agent = _text(_("Agent"))
+    strategy = _choice(STRATEGIES, _("Strategy"))
+    rule = _text(_("Rule"))
+    item = _text(_("Model"))
+    status = _choice(STATUS_NAMES, _("Status"))
+    policy_version = forms.IntegerField(min_value=0, max_value=MAX_COUNT, required=False, label=_("Version"))
+    only = _choice({name: kind[0] for name, kind in KINDS.items()}, _("Only"))
+    tier = _choice({name: name for name in TIERS}, _("Tier"))
+    code = _text(_("Rejection code"))
+    budget = _text(_("Stopped by budget"))
+    chosen = _text(_("First choice"))
+    outside = _text(_("Outside the share of rule"))
+    rollout = _text(_("Rollout"))
+    arm = _choice({"control": _("Control"), "candidate": _("Candidate")}, _("Rollout arm"))
+    other_than = forms.CharField(max_length=10 * MAX_ID, required=False, label=_("Any model but (a,b)"))
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if since and until and until <= since:
-            self.add_error("until", "This has to be later than the start.")
+            self.add_error("until", _("This has to be later than the start."))
 
     def sources(self) -> list[QuerySet[Result]]:
         """Together they hold the matches, oldest first. Each can use an index, which their union could not."""

@@ -11,6 +11,7 @@ from routingplane.audit.record import decode
 from routingplane.core import database
 from routingplane.core.caches import touch
 from routingplane.core.models import Stamp
+from trials.judge import examples
 
 TOPIC = "pruned"
 BATCH = 1000
@@ -32,6 +33,7 @@ def prune(now: datetime, days: int | None = None, seconds: float = float("inf"))
         return 0
     ends, deleted = time.monotonic() + seconds, 0
     cutoff = midnight(now.astimezone(UTC).date() - timedelta(days))
+    examples.prune(cutoff)
     refused = Refused.objects.filter(created_at__lt=cutoff).values_list("id", flat=True)
     Refused.objects.filter(id__in=list(refused[:BATCH])).delete()
     old = Result.objects.filter(period_at__lt=cutoff).order_by("period_at", "id")

@@ -1,8 +1,10 @@
 """What became of a session's prompt cache in one decision."""
 
+from django.utils.translation import gettext_lazy as _
+
 from routingplane.audit.record import Record
 
-WARMTHS = {"cold": "Cold", "stayed": "Stayed warm", "switched": "Left its warm model"}
+WARMTHS = {"cold": _("Cold"), "stayed": _("Stayed warm"), "switched": _("Left its warm model")}
 
 
 def warmth(record: Record) -> str:

@@ -12,7 +12,7 @@ from billing.spend import rollup as spend
 from routingplane.audit import rollups, writer
 from routingplane.core import polling
 from routingplane.core.threads import run_inline
-from routingplane.demo import rollouts, tenants
+from routingplane.demo import judging, rollouts, tenants
 from routingplane.demo.conversations import hold_conversations
 from routingplane.demo.tenants import AUTHOR
 from routingplane.demo.traffic import send_day
@@ -59,6 +59,7 @@ def install(provider_url: str) -> None:
             hold_conversations(day, starts, ends, snapshot.live.get(), callers)
         if day == _ROLLOUTS_DAY:
             rollouts.run_rollouts(ends, callers)
+    judging.install(first, now, callers)
     _pause_some_work(now)
     writer.drain()
     rollups.fold()
