@@ -4,6 +4,8 @@ from typing import Any
 
 from django.contrib.auth.backends import BaseBackend
 from django.http import HttpRequest, HttpResponse
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
 
 from routingplane.access import roles
 from routingplane.core.pages import render_page
@@ -25,10 +27,10 @@ def page(request: HttpRequest, exception: Exception) -> HttpResponse:
     response = render_page(
         request,
         "access/forbidden.html",
-        "Not allowed",
+        _("Not allowed"),
         missing=missing,
-        needed=roles.granting(missing) if missing else [],
-        held=[group.name for group in request.user.groups.order_by("name")],
+        needed=get_text_list([roles.label(role) for role in roles.granting(missing)]) if missing else "",
+        held=[roles.label(group.name) for group in request.user.groups.order_by("name")],
     )
     response.status_code = 403
     return response.render()

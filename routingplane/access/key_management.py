@@ -16,6 +16,7 @@ from routingplane.access import keys
 from routingplane.access.caller import author_of
 from routingplane.access.models import MAX_NAME, ApiKey, KeyEvent, OldSecret, number_of
 from routingplane.core.errors import Conflict, Invalid, NotFound
+from routingplane.core.language import Phrase
 from rules import snapshot
 from rules.engine.request import MAX_METADATA_KEYS
 from rules.engine.resolve import Names
@@ -76,7 +77,7 @@ class KeyChanges(msgspec.Struct, forbid_unknown_fields=True):
 
 def find(key_id: str) -> ApiKey:
     if not (key := ApiKey.objects.select_related("last_use").filter(pk=number_of(key_id) or 0).first()):
-        raise NotFound(f'No key has the id "{key_id}".', "id")
+        raise NotFound(Phrase('No key has the id "{id}".', id=key_id), "id")
     return key
 
 
@@ -157,7 +158,8 @@ def _lock(key: ApiKey) -> ApiKey:
 
 def _lock_unrevoked(key: ApiKey) -> ApiKey:
     if (key := _lock(key)).revoked_at:
-        raise Conflict(f"The key {key.public_id} is revoked, which is final. Make a new one.", "id", code="key_revoked")
+        message = Phrase("The key {id} is revoked, which is final. Make a new one.", id=key.public_id)
+        raise Conflict(message, "id", code="key_revoked")
     return key
 
 
@@ -169,9 +171,9 @@ def _apply(key: ApiKey, terms: KeyTerms | KeyChanges) -> None:
     given = {name: value for name, value in msgspec.structs.asdict(terms).items() if value is not UNSET}
     name, project = given.get("name"), given.get("project")
     if name and name != key.name and (name.isspace() or _CONTROL_CHARACTER.search(name)):
-        raise Invalid("`name` must be one line of text, with no NUL or other control character.", "name")
+        raise Invalid(Phrase("`name` must be one line of text, with no NUL or other control character."), "name")
     if project and not Project.objects.filter(id=project).exists():
-        raise Invalid(f'No project has the id "{project}".', "project", code="unknown_project")
+        raise Invalid(Phrase('No project has the id "{project}".', project=project), "project", code="unknown_project")
     if given.get("models"):
         given["models"] = _item_ids(given["models"], kept=set(key.allowed_models or ()))
     if given.get("expires_at"):
@@ -179,8 +181,11 @@ def _apply(key: ApiKey, terms: KeyTerms | KeyChanges) -> None:
     for field, value in given.items():
         setattr(key, COLUMNS[field], value or None)
     if key.role == "operator" and (key.project_id or key.user_id):
-        field, noun = ("project", "project") if key.project_id else ("user_id", "user")
-        raise Invalid(f"An operator key cannot be bound to a {noun}.", field if field in given else "role")
+        if key.project_id:
+            field, message = "project", Phrase("An operator key cannot be bound to a project.")
+        else:
+            field, message = "user_id", Phrase("An operator key cannot be bound to a user.")
+        raise Invalid(message, field if field in given else "role")
 
 
 def _item_ids(models: list[str], kept: set[str]) -> list[str]:
@@ -193,7 +198,7 @@ def _in_utc(moment: datetime) -> datetime:
     try:
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except OverflowError:
-        raise Invalid("`expires_at` is outside the years 1 to 9999.", "expires_at") from None
+        raise Invalid(Phrase("`expires_at` is outside the years 1 to 9999."), "expires_at") from None
 
 
 def _set_secret(key: ApiKey, secret: str) -> None:

@@ -5,6 +5,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from billing.models import Project
 from routingplane.core.fields import choices
@@ -29,8 +30,8 @@ def number_of(key_id: str) -> int | None:
 class ApiKey(models.Model):
     """Only the digest of a key's secret is kept. Secrets are long and random, so a slow hash would add nothing."""
 
-    name = models.CharField(max_length=MAX_NAME)
-    role = models.CharField(max_length=10, default="service", choices=choices(ROLES))
+    name = models.CharField(_("name"), max_length=MAX_NAME)
+    role = models.CharField(_("role"), max_length=10, default="service", choices=choices(ROLES))
     project = models.ForeignKey(Project, models.PROTECT, null=True, blank=True)
     user_id = models.CharField("user", max_length=MAX_ID, null=True, blank=True)
     allowed_models = models.JSONField(null=True, blank=True)
@@ -45,12 +46,13 @@ class ApiKey(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        verbose_name = "API key"
+        verbose_name = _("API key")
+        verbose_name_plural = _("API keys")
         constraints = (
             models.CheckConstraint(
                 condition=~Q(role="operator") | Q(project=None),
                 name="an_operator_key_is_unbound",
-                violation_error_message="An operator key cannot be bound to a project.",
+                violation_error_message=_("An operator key cannot be bound to a project."),
             ),
         )
         indexes = (models.Index(fields=["name"], name="access_apikey_name"),)

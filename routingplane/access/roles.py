@@ -3,19 +3,28 @@
 from fnmatch import fnmatch
 
 from django.contrib.auth.models import Group, Permission, User
+from django.utils.translation import gettext_lazy as _
 
 _APPS = ("rules", "catalog", "learning", "trials", "billing", "alerts", "audit", "access", "workbench", "auth")
 ROLES: dict[str, tuple[str, ...]] = {
     "operator": ("rules.*", "catalog.*", "learning.*", "trials.*", "billing.*", "alerts.*", "access.*", "workbench.*"),
     "approver": ("rules.approve_draft",),
-    "finance": ("billing.*_budget", "billing.change_ticket", "billing.reprice_entry"),
+    "finance": ("billing.*_budget", "billing.change_ticket", "billing.reprice_entry", "billing.add_grant"),
     "analyst": (),
 }
 DESCRIPTIONS = {
-    "operator": "change routing, models, projects, budgets and keys",
-    "approver": "approve another person's draft",
-    "finance": "change caps, deal with paused work and reprice",
-    "analyst": "look at everything and change nothing",
+    "operator": _("change routing, models, projects, budgets and keys"),
+    "approver": _("approve another person's draft"),
+    "finance": _("change caps, grant credits, deal with paused work and reprice"),
+    "analyst": _("look at everything and change nothing"),
+}
+# A role's name is also an id, in settings and in the API.
+_LABELS = {
+    "operator": _("operator"),
+    "approver": _("approver"),
+    "finance": _("finance"),
+    "analyst": _("analyst"),
+    "service": _("service"),
 }
 # No such permission is stored, so it cannot be granted. Only a superuser has it.
 SUPERUSER_ONLY = "access.manage_people"
@@ -34,6 +43,11 @@ def create_groups() -> None:
             if _RESERVED.get(name, role) == role and any(fnmatch(name, each) for each in ("*.view_*", *patterns))
         ]
         Group.objects.get_or_create(name=role)[0].permissions.add(*granted)
+
+
+def label(role: str) -> str:
+    """What the admin calls the role of a person or a key."""
+    return str(_LABELS.get(role, role))
 
 
 def holds(user: User, role: str) -> bool:

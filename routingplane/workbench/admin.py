@@ -3,6 +3,7 @@
 from django.contrib import admin
 from django.urls import URLPattern, path
 from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
 from unfold.paginator import InfinitePaginator
 
 from routingplane.audit.models import Refused, Result
@@ -31,5 +32,6 @@ class RefusedAdmin(ReadOnly):
     paginator = InfinitePaginator
     show_full_result_count = False
 
+    @admin.display(description=_("Content"))
     def content(self, refused: Refused) -> str:
         return format_html('<pre class="rp-code">{}</pre>', bytes(refused.record).decode(errors="replace"))

@@ -3,9 +3,10 @@
 from typing import Any
 
 from django.urls import reverse_lazy
+from django.utils.translation import gettext_lazy as _
 
 
-def link(title: str, icon: str, name: str, permission: str = "") -> dict[str, Any]:
+def link(title: Any, icon: str, name: str, permission: str = "") -> dict[str, Any]:
     """`icon` is a Material Symbols name, and `name` that of a URL."""
     return {
         "title": title,
@@ -15,7 +16,7 @@ def link(title: str, icon: str, name: str, permission: str = "") -> dict[str, An
     }
 
 
-def table(title: str, icon: str, model: str) -> dict[str, Any]:
+def table(title: Any, icon: str, model: str) -> dict[str, Any]:
     """The list page of a model such as "rules.rule"."""
     app, name = model.split(".")
     return link(title, icon, f"admin:{app}_{name}_changelist", f"{app}.view_{name}")
@@ -25,56 +26,67 @@ def _draft_badge() -> str:
     """Called by the sidebar's template, long after the models have loaded."""
     from rules.workflow import state
 
-    return "waiting" if state().editors else ""
+    return str(_("waiting")) if state().editors else ""
 
 
-_SECTIONS: dict[str, list[dict[str, Any]]] = {
-    "Traffic": [
-        link("Dashboard", "monitoring", "admin:index"),
-        table("Decisions", "receipt_long", "audit.result"),
-        link("Playground", "science", "workbench:playground", "rules.view_rule"),
-        link("Shadow rules", "visibility", "workbench:shadows", "audit.view_result"),
-    ],
-    "Routing": [
-        table("Rules", "alt_route", "rules.rule"),
-        table("Tiers", "stacks", "rules.tiermodel"),
-        table("Agents", "smart_toy", "rules.agent"),
-        table("Tasks", "task_alt", "rules.task"),
-        table("Scene defaults", "theaters", "rules.scenedefault"),
-        table("Fallbacks and settings", "tune", "rules.settings"),
-        link("Trained routers", "model_training", "workbench:routers", "learning.view_router"),
-    ],
-    "Changes": [
-        link("Draft and review", "rate_review", "workbench:draft", "rules.view_version") | {"badge": _draft_badge},
-        link("History", "history", "workbench:history", "rules.view_version"),
-        link("Upload a policy", "upload_file", "workbench:upload", "rules.publish_draft"),
-    ],
-    "Models": [
-        table("Models", "deployed_code", "catalog.item"),
-        table("Virtual models", "hub", "catalog.virtualmodel"),
-        table("Providers", "cloud", "catalog.provider"),
-        link("Health", "monitor_heart", "health", "catalog.view_item"),
-    ],
-    "Money": [
-        table("Projects", "folder", "billing.project"),
-        table("Budgets", "savings", "billing.budget"),
-        link("Paused work", "pause_circle", "workbench:paused", "billing.view_ticket"),
-        table("Cap changes", "manage_history", "billing.capchange"),
-        table("Ledger", "account_balance", "billing.entry"),
-        link("Repricing", "price_change", "workbench:reprice", "billing.view_entry"),
-        link("Statements", "request_quote", "workbench:statements", "billing.view_entry"),
-    ],
-    "Notifications": [
-        table("Alert channels", "notifications", "alerts.channel"),
-        table("Webhook deliveries", "webhook", "billing.delivery"),
-    ],
-    "People and keys": [
-        table("API keys", "key", "access.apikey"),
-        table("User preferences", "person_edit", "rules.preference"),
-        table("Trials", "hourglass_top", "trials.trial"),
-        table("Admin users", "group", "auth.user"),
-        table("Roles", "shield_person", "auth.group"),
-        table("Failed sign-ins", "lock_clock", "axes.accessattempt"),
-    ],
-}
-NAVIGATION = [{"title": title, "separator": True, "items": items} for title, items in _SECTIONS.items() if items]
+def section(title: Any, *items: dict[str, Any]) -> dict[str, Any]:
+    return {"title": title, "separator": True, "items": list(items)}
+
+
+NAVIGATION = [
+    section(
+        _("Traffic"),
+        link(_("Dashboard"), "monitoring", "admin:index"),
+        table(_("Decisions"), "receipt_long", "audit.result"),
+        link(_("Playground"), "science", "workbench:playground", "rules.view_rule"),
+        link(_("Shadow rules"), "visibility", "workbench:shadows", "audit.view_result"),
+    ),
+    section(
+        _("Routing"),
+        table(_("Rules"), "alt_route", "rules.rule"),
+        table(_("Tiers"), "stacks", "rules.tiermodel"),
+        table(_("Agents"), "smart_toy", "rules.agent"),
+        table(_("Tasks"), "task_alt", "rules.task"),
+        table(_("Scene defaults"), "theaters", "rules.scenedefault"),
+        table(_("Fallbacks and settings"), "tune", "rules.settings"),
+        link(_("Trained routers"), "model_training", "workbench:routers", "learning.view_router"),
+    ),
+    section(
+        _("Changes"),
+        link(_("Draft and review"), "rate_review", "workbench:draft", "rules.view_version") | {"badge": _draft_badge},
+        link(_("History"), "history", "workbench:history", "rules.view_version"),
+        link(_("Upload a policy"), "upload_file", "workbench:upload", "rules.publish_draft"),
+    ),
+    section(
+        _("Models"),
+        table(_("Models"), "deployed_code", "catalog.item"),
+        table(_("Virtual models"), "hub", "catalog.virtualmodel"),
+        table(_("Providers"), "cloud", "catalog.provider"),
+        link(_("Health"), "monitor_heart", "health", "catalog.view_item"),
+    ),
+    section(
+        _("Money"),
+        table(_("Projects"), "folder", "billing.project"),
+        table(_("Budgets"), "savings", "billing.budget"),
+        table(_("Wallets"), "account_balance_wallet", "billing.wallet"),
+        link(_("Paused work"), "pause_circle", "workbench:paused", "billing.view_ticket"),
+        table(_("Cap changes"), "manage_history", "billing.capchange"),
+        table(_("Ledger"), "account_balance", "billing.entry"),
+        link(_("Repricing"), "price_change", "workbench:reprice", "billing.view_entry"),
+        link(_("Statements"), "request_quote", "workbench:statements", "billing.view_entry"),
+    ),
+    section(
+        _("Notifications"),
+        table(_("Alert channels"), "notifications", "alerts.channel"),
+        table(_("Webhook deliveries"), "webhook", "billing.delivery"),
+    ),
+    section(
+        _("People and keys"),
+        table(_("API keys"), "key", "access.apikey"),
+        table(_("User preferences"), "person_edit", "rules.preference"),
+        table(_("Trials"), "hourglass_top", "trials.trial"),
+        table(_("Admin users"), "group", "auth.user"),
+        table(_("Roles"), "shield_person", "auth.group"),
+        table(_("Failed sign-ins"), "lock_clock", "axes.accessattempt"),
+    ),
+]

@@ -9,6 +9,8 @@ from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.timesince import timesince
+from django.utils.translation import gettext, ngettext, pgettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.access import key_management
 from routingplane.access.admin import shown_once
@@ -18,28 +20,30 @@ from routingplane.core.errors import Conflict, Refusal
 from rules.admin.base import Change, RowAdmin, badge, titled
 from rules.admin.forms import RowForm
 
-_TONES = {"active": "good", "expired": "warn", "revoked": ""}
+_STATES = {"active": (_("active"), "good"), "expired": (_("expired"), "warn"), "revoked": (_("revoked"), "")}
 
 
 def state_badge(key: ApiKey) -> str:
-    return badge(key.status, _TONES[key.status])
+    label, tone = _STATES[key.status]
+    return badge(str(label), tone)
 
 
 class _StateFilter(admin.SimpleListFilter):
-    title = parameter_name = "state"
+    title = _("state")
+    parameter_name = "state"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(state, state) for state in _TONES]
+        return [(state, str(label)) for state, (label, tone) in _STATES.items()]
 
     def queryset(self, request: HttpRequest, rows: QuerySet) -> QuerySet:
-        return rows.filter(ApiKey.with_status(state)) if (state := self.value()) in _TONES else rows
+        return rows.filter(ApiKey.with_status(state)) if (state := self.value()) in _STATES else rows
 
 
 @admin.register(ApiKey)
 class KeyAdmin(RowAdmin):
     form = KeyForm
     form_template = "access/key_form.html"
-    intro = "Services and people call the API with these. A key's secret is shown once, when it is made or rotated."
+    intro = _("Services and people call the API with these. A key's secret is shown once, when it is made or rotated.")
     list_display = ("key", "role", "bound_to", "limits", "state", "last_used", "made")
     list_display_links = None
     list_filter = ("role", _StateFilter)
@@ -87,7 +91,8 @@ class KeyAdmin(RowAdmin):
             form.instance, form.secret = key_management.create(form.terms, author, shown_once.secret_for(request))
         else:
             form.instance = key_management.change(form.instance, form.terms, author)
-        change.what = f"{'Added' if form.adding else 'Changed'} {self.named([form.instance])}"
+        done = _("Added %(rows)s") if form.adding else _("Changed %(rows)s")
+        change.what = done % {"rows": self.named([form.instance])}
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
         if form.adding:
@@ -100,13 +105,14 @@ class KeyAdmin(RowAdmin):
         key = get_object_or_404(ApiKey, pk=number)
         form = RotationForm(request.POST or None, initial={"old_prefix": key.prefix})
         if not form.is_valid():
-            return self.render(request, "access/rotate.html", f"Rotate {key.name}", key=key, form=form)
+            title = _("Rotate %(name)s") % {"name": key.name}
+            return self.render(request, "access/rotate.html", title, key=key, form=form)
         try:
             return self._show_secret(request, *self._rotate(request, key, **form.cleaned_data))
         except shown_once.SentBefore as earlier:
             return self._show_secret(request, earlier.key, earlier.secret)
         except Refusal as refusal:
-            messages.error(request, f"Nothing was changed. {refusal.message}")
+            messages.error(request, _("Nothing was changed. %(reason)s") % {"reason": refusal.translated(gettext)})
             return redirect("key", key.pk)
 
     def _rotate(
@@ -117,60 +123,62 @@ class KeyAdmin(RowAdmin):
             key.refresh_from_db()
             check_may_hold(request.user, key.role)
             if key.prefix != old_prefix:
-                raise Conflict("This key was rotated after you opened the form.")
-            change.what = f'Rotated the key "{key.name}"'
+                raise Conflict(gettext("This key was rotated after you opened the form."))
+            change.what = _('Rotated the key "%(name)s"') % {"name": key.name}
             author, secret = request.user.get_username(), shown_once.secret_for(request)
             return key_management.rotate(key, grace_seconds, author, secret)
 
     def _show_secret(self, request: HttpRequest, key: ApiKey, secret: str | None) -> HttpResponse:
         if not secret:
-            messages.warning(request, "This form was already sent. If the secret is lost, rotate the key.")
+            messages.warning(request, gettext("This form was already sent. If the secret is lost, rotate the key."))
             return redirect("key", key.pk)
         # Straight into this one reply: a redirect would need the secret kept in a cookie or the session.
         base = request.build_absolute_uri("/v1")
-        return self.render(request, "access/secret.html", "New secret", key=key, secret=secret, base=base)
+        return self.render(request, "access/secret.html", gettext("New secret"), key=key, secret=secret, base=base)
 
-    @admin.display(description="Key", ordering="name")
+    @admin.display(description=_("Key"), ordering="name")
     def key(self, key: ApiKey) -> str:
         label = titled(key.name, f"{key.public_id} · {key.prefix}…")
         return format_html('<a href="{}">{}</a>', reverse("key", args=[key.pk]), label)
 
-    @admin.display(description="Project and user", ordering="project_id")
+    @admin.display(description=_("Project and user"), ordering="project_id")
     def bound_to(self, key: ApiKey) -> str:
-        return titled(key.project_id or "any project", key.user_id or "any user")
+        return titled(key.project_id or gettext("any project"), key.user_id or gettext("any user"))
 
-    @admin.display(description="Limits")
+    @admin.display(description=_("Limits"))
     def limits(self, key: ApiKey) -> str:
         count = len(key.allowed_models or ())
         limits = [
-            count and f"{count:,} model{'s' * (count > 1)}",
+            count and ngettext("%(count)s model", "%(count)s models", count) % {"count": f"{count:,}"},
             key.rate_limit and f"{key.rate_limit:,} rpm",
             key.token_limit and f"{key.token_limit:,} tpm",
-            key.expires_at and f"until {key.expires_at:%Y-%m-%d}",
+            key.expires_at and _("until %(day)s") % {"day": f"{key.expires_at:%Y-%m-%d}"},
         ]
-        return ", ".join(str(each) for each in limits if each) or "none"
+        return ", ".join(str(each) for each in limits if each) or gettext("none")
 
-    @admin.display(description="State")
+    @admin.display(description=_("State"))
     def state(self, key: ApiKey) -> str:
         return state_badge(key)
 
-    @admin.display(description="Last used", ordering="last_use__at")
+    @admin.display(description=_("Last used"), ordering="last_use__at")
     def last_used(self, key: ApiKey) -> str:
-        return f"{timesince(key.last_used_at, timezone.now(), depth=1)} ago" if key.last_used_at else "never"
+        if not key.last_used_at:
+            return pgettext("last used", "never")
+        return _("%(time)s ago") % {"time": timesince(key.last_used_at, timezone.now(), depth=1)}
 
-    @admin.display(description="Made", ordering="created_at")
+    @admin.display(description=_("Made"), ordering="created_at")
     def made(self, key: ApiKey) -> str:
         return titled(f"{key.created_at:%Y-%m-%d}", key.created_by)
 
-    @admin.action(description="Revoke", permissions=["change"])
+    @admin.action(description=_("Revoke"), permissions=["change"])
     def revoke(self, request: HttpRequest, chosen: QuerySet) -> HttpResponse | None:
         if not (active := list(chosen.filter(revoked_at=None).order_by("pk"))):
-            self.message_user(request, "Those keys are revoked already.")
+            self.message_user(request, gettext("Those keys are revoked already."))
             return None
         if not request.POST.get("post"):
-            return self.render(request, "access/revoke.html", "Revoke", keys=active)
+            return self.render(request, "access/revoke.html", gettext("Revoke"), keys=active)
         with self.attempting(request) as change:
             for key in active:
                 key_management.revoke(key, request.user.get_username())
-            change.what = f"Revoked {self.named(active)}"
+            change.what = _("Revoked %(rows)s") % {"rows": self.named(active)}
         return None

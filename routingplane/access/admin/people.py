@@ -9,18 +9,21 @@ from django.contrib.auth import admin as stock
 from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
-from routingplane.access.roles import DESCRIPTIONS, ROLES, SUPERUSER_ONLY
+from routingplane.access.roles import DESCRIPTIONS, ROLES, SUPERUSER_ONLY, label
 from rules.admin.base import ListAdmin, badge
 
 admin.site.unregister([User, Group])
 # These pages go by the names that the sidebar gives them, not by those of the libraries.
-Group._meta.verbose_name, Group._meta.verbose_name_plural = "role", "roles"
-User._meta.verbose_name, User._meta.verbose_name_plural = "admin user", "admin users"
-User._meta.get_field("groups").verbose_name = "roles"
-AccessAttempt._meta.verbose_name, AccessAttempt._meta.verbose_name_plural = "failed sign-in", "failed sign-ins"
+Group._meta.verbose_name, Group._meta.verbose_name_plural = _("role"), _("roles")
+User._meta.verbose_name, User._meta.verbose_name_plural = _("admin user"), _("admin users")
+User._meta.get_field("groups").verbose_name = _("roles")
+AccessAttempt._meta.verbose_name = _("failed sign-in")
+AccessAttempt._meta.verbose_name_plural = _("failed sign-ins")
 # Single sign-on sets these again at each sign-in.
 _FROM_PROVIDER = ("first_name", "last_name", "email", "is_staff", "is_superuser", "groups")
 
@@ -48,13 +51,15 @@ class _ForSuperusers(ListAdmin):
 
 class _Roles(forms.ModelMultipleChoiceField):
     def label_from_instance(self, group: Any) -> str:
-        return f"{group.name}: {DESCRIPTIONS[group.name]}" if group.name in DESCRIPTIONS else group.name
+        if group.name not in DESCRIPTIONS:
+            return group.name
+        return _("%(role)s: %(rights)s") % {"role": label(group.name), "rights": DESCRIPTIONS[group.name]}
 
 
 @admin.register(User)
 class UserAdmin(stock.UserAdmin, _ForSuperusers):
     form, add_form, change_password_form = UserChangeForm, UserCreationForm, AdminPasswordChangeForm
-    intro = (
+    intro = _(
         "The people who sign in here. Only a superuser can add them or change their roles. "
         "Those who use single sign-on get their roles from their groups, each time that they sign in."
     )
@@ -87,7 +92,7 @@ class UserAdmin(stock.UserAdmin, _ForSuperusers):
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
         widget = UnfoldAdminCheckboxSelectMultipleWidget
-        return _Roles(Group.objects.order_by("name"), label="Roles", widget=widget, required=False)
+        return _Roles(Group.objects.order_by("name"), label=_("Roles"), widget=widget, required=False)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
         if db_field.name == "groups":
@@ -99,19 +104,21 @@ class UserAdmin(stock.UserAdmin, _ForSuperusers):
         obj.is_staff = obj.is_staff or not change
         super().save_model(request, obj, form, change)
 
-    @admin.display(description="Roles")
+    @admin.display(description=_("Roles"))
     def roles(self, user: User) -> str:
-        return badge("superuser", "warn") if user.is_superuser else ", ".join(each.name for each in user.groups.all())
+        if user.is_superuser:
+            return badge(gettext("superuser"), "warn")
+        return ", ".join(label(each.name) for each in user.groups.all())
 
-    @admin.display(description="Signs in with")
+    @admin.display(description=_("Signs in with"))
     def signs_in_with(self, user: User) -> str:
-        return "single sign-on" if _uses_sign_on(user) else "a password"
+        return gettext("single sign-on") if _uses_sign_on(user) else gettext("a password")
 
 
 @admin.register(Group)
 class GroupAdmin(stock.GroupAdmin, _ForSuperusers):
-    intro = "Roles are groups of permissions. The four that are built in regain any of theirs at the next upgrade."
-    list_display = ("name", "may")
+    intro = _("Roles are groups of permissions. The four that are built in regain any of theirs at the next upgrade.")
+    list_display = ("role", "may")
     fields = ("name", "permissions")
     compressed_fields = False
 
@@ -121,14 +128,20 @@ class GroupAdmin(stock.GroupAdmin, _ForSuperusers):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return not (obj and obj.name in ROLES) and super().has_delete_permission(request, obj)
 
-    @admin.display(description="Its members")
+    @admin.display(description=_("Name"), ordering="name")
+    def role(self, group: Group) -> str:
+        return label(group.name)
+
+    @admin.display(description=_("Its members"))
     def may(self, group: Group) -> str:
-        return DESCRIPTIONS.get(group.name, "")
+        return str(DESCRIPTIONS.get(group.name, ""))
 
 
 @admin.register(AccessAttempt)
 class FailedSignInAdmin(_ForSuperusers):
-    intro = "Five wrong passwords lock a name out from that address for 15 minutes. Delete its row to let it in sooner."
+    intro = _(
+        "Five wrong passwords lock a name out from that address for 15 minutes. Delete its row to let it in sooner."
+    )
     list_display = ("username", "ip_address", "failures_since_start", "attempt_time")
     list_display_links = None
     fields = list_display

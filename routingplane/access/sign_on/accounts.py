@@ -12,6 +12,7 @@ from django.db import transaction
 from routingplane.access.models import SignOnIdentity
 from routingplane.core import database
 from routingplane.core.errors import Forbidden
+from routingplane.core.language import Phrase
 
 log = logging.getLogger(__name__)
 Claims = dict[str, Any]
@@ -44,10 +45,11 @@ def user_for(claims: Claims) -> User:
 
     if not user or not admitted:
         if not groups:
-            raise Forbidden(f'The provider named none of your groups in the claim "{settings.OIDC_GROUPS_CLAIM}".')
-        raise Forbidden("None of your groups has a role here. Ask an administrator for access.")
+            claim = settings.OIDC_GROUPS_CLAIM
+            raise Forbidden(Phrase('The provider named none of your groups in the claim "{claim}".', claim=claim))
+        raise Forbidden(Phrase("None of your groups has a role here. Ask an administrator for access."))
     if not user.is_active:
-        raise Forbidden("Your account here has been switched off.")
+        raise Forbidden(Phrase("Your account here has been switched off."))
     return user
 
 

@@ -11,6 +11,7 @@ from mozilla_django_oidc.auth import OIDCAuthenticationBackend
 from routingplane.access.sign_on.accounts import Claims, user_for
 from routingplane.access.sign_on.discovery import discover
 from routingplane.core.errors import Forbidden
+from routingplane.core.language import Phrase
 
 
 class SignOnBackend(OIDCAuthenticationBackend):
@@ -40,11 +41,11 @@ class SignOnBackend(OIDCAuthenticationBackend):
     def get_or_create_user(self, access_token: str, id_token: str, payload: Claims) -> User:
         audience = payload.get("aud")
         if self.OIDC_RP_CLIENT_ID not in (audience if isinstance(audience, list) else [audience]):
-            raise Forbidden("The provider's token is meant for another application.")
+            raise Forbidden(Phrase("The provider's token is meant for another application."))
         if payload.get("iss") != self.provider.issuer or not payload.get("sub"):
-            raise Forbidden("The provider's token has the wrong issuer, or names nobody.")
+            raise Forbidden(Phrase("The provider's token has the wrong issuer, or names nobody."))
         # Some providers put the groups in the token, and others only in the user information.
         information = self.get_userinfo(access_token, id_token, payload) if self.OIDC_OP_USER_ENDPOINT else {}
         if information.get("sub", payload["sub"]) != payload["sub"]:
-            raise Forbidden("The provider's token and its user information name different people.")
+            raise Forbidden(Phrase("The provider's token and its user information name different people."))
         return user_for(information | payload)

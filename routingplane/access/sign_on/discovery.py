@@ -6,6 +6,7 @@ from cachetools.func import ttl_cache
 from django.conf import settings
 
 from routingplane.core.errors import Unavailable
+from routingplane.core.language import Phrase
 
 
 class Provider(msgspec.Struct):
@@ -24,5 +25,7 @@ def discover(issuer: str) -> Provider:
     response.raise_for_status()
     provider = msgspec.json.decode(response.content, type=Provider)
     if provider.issuer.rstrip("/") != issuer.rstrip("/"):
-        raise Unavailable(f"The provider calls itself {provider.issuer}, but OIDC_ISSUER is {issuer}.")
+        raise Unavailable(
+            Phrase("The provider calls itself {own}, but OIDC_ISSUER is {set}.", own=provider.issuer, set=issuer)
+        )
     return provider

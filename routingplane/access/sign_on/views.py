@@ -13,6 +13,7 @@ from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
+from django.utils.translation import gettext as _
 from django.views.generic import View
 from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthenticationRequestView
 
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def _failed(request: HttpRequest, reason: str) -> HttpResponse:
-    messages.error(request, f"Single sign-on failed. {reason}")
+    messages.error(request, _("Single sign-on failed. %(reason)s") % {"reason": reason})
     return redirect(settings.LOGIN_URL)
 
 
@@ -32,11 +33,11 @@ class _ShowsFailures(View):
         try:
             return super().dispatch(request, *args, **kwargs)
         except Refusal as refusal:
-            reason = cause = refusal.message
+            reason, cause = refusal.translated(_), refusal.message
         except (requests.RequestException, msgspec.DecodeError) as error:
-            reason, cause = "The provider did not answer as it should. The server's log says more.", str(error)
+            reason, cause = _("The provider did not answer as it should. The server's log says more."), str(error)
         except (SuspiciousOperation, jwt.PyJWTError) as error:
-            reason, cause = "The provider's answer is out of date or could not be verified. Try again.", str(error)
+            reason, cause = _("The provider's answer is out of date or could not be verified. Try again."), str(error)
         log.warning("Single sign-on failed: %s", cause[:500])
         return _failed(request, reason)
 
@@ -58,8 +59,8 @@ class Callback(_ShowsFailures, OIDCAuthenticationCallbackView):
         # Only a standard code is shown, since anyone can put text into this address.
         code = self.request.GET.get("error", "")
         if code.isidentifier() and len(code) <= 40:
-            return _failed(self.request, f"The provider answered {code}.")
-        return _failed(self.request, "The attempt was not finished, or took too long. Try again.")
+            return _failed(self.request, _("The provider answered %(code)s.") % {"code": code})
+        return _failed(self.request, _("The attempt was not finished, or took too long. Try again."))
 
 
 urlpatterns = [
