@@ -54,6 +54,7 @@ NAVIGATION = [
     section(
         _("Changes"),
         link(_("Draft and review"), "rate_review", "workbench:draft", "rules.view_version") | {"badge": _draft_badge},
+        link(_("Rollouts"), "rocket_launch", "workbench:rollouts", "trials.view_rollout"),
         link(_("History"), "history", "workbench:history", "rules.view_version"),
         link(_("Upload a policy"), "upload_file", "workbench:upload", "rules.publish_draft"),
     ),

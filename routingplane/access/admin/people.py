@@ -78,7 +78,7 @@ class UserAdmin(stock.UserAdmin, _ForSuperusers):
         password = ("password",) if _is_superuser(request) and not _uses_sign_on(obj) else ()
         return (
             (None, {"fields": ("username", *password, "first_name", "last_name", "email")}),
-            ("Rights", {"fields": ("is_active", "is_staff", "is_superuser", "groups", "last_login", "date_joined")}),
+            (_("Rights"), {"fields": ("is_active", "is_staff", "is_superuser", "groups", "last_login", "date_joined")}),
         )
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
