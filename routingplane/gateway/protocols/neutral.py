@@ -141,6 +141,8 @@ class Request(Struct):
     one_call: bool = False
     format: Format | None = None
     reasoning: Reasoning = Reasoning()
+    # An effort that a later message sets. Within the caller's protocol that message passes through instead.
+    later_effort: Effort | None = None
     # Hints that some protocols have a place for, under chat's names.
     options: dict[str, Any] = {}
     # A mark for the last block, wherever that is.
@@ -162,6 +164,9 @@ class Request(Struct):
         elif len(self.features) < MAX_NAMES:
             self.features[feature] = carriers
         return feature
+
+    def change_effort(self, effort: Effort | None) -> None:
+        self.later_effort = effort or self.later_effort
 
     def leave_out(self, hint: str) -> None:
         if len(self.left_out) < MAX_NAMES and (hint := label(hint)) not in self.left_out:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from routingplane.core.errors import Invalid
 from routingplane.gateway.protocols import chat, converse, embeddings, gemini, messages, responses
@@ -11,7 +12,7 @@ from routingplane.gateway.protocols.fields import NULL, check_objects, join, rea
 from routingplane.gateway.protocols.forwarding import Forward, droppable
 from routingplane.gateway.protocols.incoming import Incoming
 from routingplane.gateway.protocols.marks import needs_cache_marks
-from routingplane.gateway.protocols.neutral import MAX_NAMES, label
+from routingplane.gateway.protocols.neutral import MAX_NAMES, Reasoning, label
 from routingplane.gateway.protocols.protocol import Door, Protocol
 from routingplane.gateway.protocols.reply import Reply
 from routingplane.gateway.protocols.target import Outgoing, Target
@@ -59,6 +60,8 @@ def write_request(incoming: Incoming, target: Target) -> Outgoing:
 
 def _translate(incoming: Incoming, target: Target) -> Outgoing:
     request, spelling, drop = incoming.request, _DOORS[incoming.door].spelling, droppable(target)
+    if (effort := request.later_effort) and (request.reasoning.on is not False or request.reasoning.effort):
+        request = replace(request, reasoning=Reasoning(effort != "none", effort, None, request.reasoning.summary))
     protocol = PROTOCOLS[target.protocol]
     options = {name: value for name, value in request.options.items() if drop.isdisjoint((name, spelling.get(name)))}
     unasked = [name for name in request.options if name not in options]

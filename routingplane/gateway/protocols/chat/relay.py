@@ -1,12 +1,10 @@
 """Pass a chat provider's answer on to a chat caller."""
 
-import json
-
 from msgspec import UNSET
 
 from routingplane.gateway.protocols.chat.errors import error_event
 from routingplane.gateway.protocols.chat.read_answer import DONE, ChatReader
-from routingplane.gateway.protocols.fields import join, split_answer
+from routingplane.gateway.protocols.fields import join, opened_answer, split_answer
 from routingplane.gateway.protocols.hiding import hide
 from routingplane.gateway.protocols.sse import event
 
@@ -19,7 +17,7 @@ class ChatRelay:
         return join(hide(split_answer(data), self._shown_as)) if self._shown_as else data
 
     def whole_as_events(self, data: bytes) -> bytes:
-        answer = json.loads(self.whole(data))
+        answer = opened_answer(self.whole(data))
         usage = answer.pop("usage", None)
         answer["object"] = "chat.completion.chunk"
         for choice in answer["choices"]:
@@ -27,7 +25,7 @@ class ChatRelay:
             for index, call in enumerate(choice["delta"].get("tool_calls") or ()):
                 call["index"] = index
         totals = [answer | {"choices": [], "usage": usage}] if usage and self._wants_usage else []
-        return b"".join(event(json.dumps(chunk).encode()) for chunk in (answer, *totals)) + self.end()
+        return b"".join(event(join(chunk)) for chunk in (answer, *totals)) + self.end()
 
     def event(self, data: bytes) -> bytes:
         chunk = self._reader.chunk

@@ -49,7 +49,7 @@ def _repaired(forward: Forward) -> list[Fields]:
     given = opened(forward.body["messages"])
     for message in [*given, {"role": "user", "content": []}]:
         slots = [] if message["role"] == "assistant" else pairing.end_turn()
-        kept: list[Any] = _kept(forward, _blocks(message["content"]), pairing)
+        kept: list[Any] = _kept(forward, _blocks(message.get("content")), pairing)
         if slots and message["role"] == "user":
             turns.append(message | {"content": slots + kept})
             continue
@@ -57,8 +57,10 @@ def _repaired(forward: Forward) -> list[Fields]:
             turns.append({"role": "user", "content": slots})
         if kept:
             turns.append(message if isinstance(message["content"], str) else message | {"content": kept})
+        elif message["role"] == "system" and message.get("output_config"):
+            turns.append(message)
     for turn in turns:
-        if isinstance(turn["content"], list):
+        if isinstance(turn.get("content"), list):
             turn["content"] = [_result(each) if isinstance(each, Slot) else each for each in turn["content"]]
     # With a blank question left out, the model would go on from its own last answer.
     if not turns or turns[-1]["role"] == "assistant" != given[-1]["role"]:
@@ -83,14 +85,16 @@ def _set_thinking(forward: Forward, limit: int) -> None:
     reasoning = request.reasoning
     if reasoning.on is None:
         forced = request.choice is not None and request.choice.mode == "required"
-        if forced or request.turns[-1].role == "assistant" or claude.rules_out_thinking(request.options):
+        prefilled = bool(request.turns) and request.turns[-1].role == "assistant"
+        if forced or prefilled or claude.rules_out_thinking(request.options):
             return
         if target.effort and target.effort != "none":
             _set(body, claude.setting_for(reasoning, target.effort, target, limit))
     elif reasoning.on and "thinking" in body:
         # The caller does not know which model it gets, or what limit.
         style = "budget" if reasoning.budget else "adaptive"
-        if (reasoning.budget or 0) >= limit or forward.quirks.thinking not in (None, style):
+        squeezed = limit <= (reasoning.budget or 0) and limit != forward.incoming.max_output
+        if squeezed or forward.quirks.thinking not in (None, style):
             setting = claude.setting_for(reasoning, effort_for(reasoning, target) or "medium", target, limit)
             _set(body, setting)
             if not setting.thinking:

@@ -8,7 +8,7 @@ from routingplane.core.errors import Invalid
 from routingplane.gateway.protocols import media
 from routingplane.gateway.protocols.fields import NULL, UNREADABLE, Fields, is_empty, read_json, text_of
 from routingplane.gateway.protocols.incoming import Incoming, session_of
-from routingplane.gateway.protocols.messages.shapes import BODY, Block, Body, Source
+from routingplane.gateway.protocols.messages.shapes import BODY, Block, Body, Message, Source, ToolSpec
 from routingplane.gateway.protocols.neutral import (
     Format,
     Media,
@@ -81,10 +81,14 @@ def _other(request: Request, block: Block, parts: list[Any]) -> None:
         parts += _content(request, block.content)
     elif kind == "container_upload":
         request.require("file_id")
+    elif kind == "tool_addition":
+        request.opaque = True
+        if block.tool and block.tool.definition:
+            _add_tool(request, block.tool.definition)
     else:
         request.opaque = True
         # What a hosted tool did earlier is history, which must stay usable on any item.
-        if "tool_" in kind:
+        if "tool_" in kind or kind == "fallback":
             request.leave_out(kind)
         else:
             request.require(kind)
@@ -125,6 +129,20 @@ def _turn(request: Request, blocks: list[Block], role: str, at: int) -> list[Any
     return parts
 
 
+def _turns(request: Request, messages: list[Message]) -> None:
+    for at, message in enumerate(messages):
+        content = message.content
+        if message.role == "system":
+            if message.clear_at == "next_user_message":
+                request.leave_out("messages.clear_at")
+            if message.output_config:
+                request.change_effort(message.output_config.effort)
+                if not content:
+                    continue
+        parts = [Text(content)] if isinstance(content, str) else _turn(request, content or [], message.role, at)
+        request.turns.append(Turn(message.role, parts))
+
+
 def _system(request: Request, system: str | list[Block]) -> None:
     parts = _content(request, system)
     if parts and isinstance(first := parts[0], Text) and first.text.startswith(BILLING_LINE):
@@ -134,18 +152,20 @@ def _system(request: Request, system: str | list[Block]) -> None:
         request.turns.append(Turn("system", parts))
 
 
+def _add_tool(request: Request, tool: ToolSpec) -> None:
+    if tool.type in (None, "custom"):
+        schema, strict = schema_of(tool.input_schema), bool(tool.strict)
+        request.tools.append(Tool(tool.name or "", tool.description, schema, strict, mark=tool.cache_control))
+        if not is_empty(tool.input_examples):
+            request.leave_out("input_examples")
+    # Elsewhere the deferred tools are offered outright, which does the work of a search.
+    elif not tool.type.startswith("tool_search"):
+        request.require(hosted_name(tool.type))
+
+
 def _tools(request: Request, body: Body) -> None:
     for tool in body.tools or ():
-        if tool.type in (None, "custom"):
-            schema = schema_of(tool.input_schema)
-            request.tools.append(
-                Tool(tool.name or "", tool.description, schema, bool(tool.strict), mark=tool.cache_control)
-            )
-            if not is_empty(tool.input_examples):
-                request.leave_out("input_examples")
-        # Elsewhere the deferred tools are offered outright, which does the work of a search.
-        elif not tool.type.startswith("tool_search"):
-            request.require(hosted_name(tool.type))
+        _add_tool(request, tool)
     if choice := body.tool_choice:
         request.one_call = bool(choice.disable_parallel_tool_use)
         mode = choice.type
@@ -190,11 +210,8 @@ def read_request(data: bytes, fields: Fields, headers: dict[bytes, bytes], count
     request = Request(mark=body.cache_control, reasoning=_reasoning(body))
     if body.system:
         _system(request, body.system)
-    for at, message in enumerate(body.messages):
-        content = message.content
-        parts = [Text(content)] if isinstance(content, str) else _turn(request, content, message.role, at)
-        request.turns.append(Turn(message.role, parts))
     _tools(request, body)
+    _turns(request, body.messages)
     config = body.output_config
     if wanted := (config and config.format) or body.output_format:
         request.format = Format(schema_of(wanted.schema), strict=True)

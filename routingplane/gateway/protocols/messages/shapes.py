@@ -49,6 +49,7 @@ class Block(Struct, gc=False):
     tool_name: str | None = None
     content: "str | list[Block] | dict[str, Raw] | None" = None
     is_error: bool | None = None
+    tool: "AddedTool | None" = None
     cache_control: Mark | None = None
 
     def __post_init__(self) -> None:
@@ -56,11 +57,6 @@ class Block(Struct, gc=False):
             needed(getattr(self, name), name)
         if self.type == "tool_use" and not is_object(self.input):
             raise ValueError("`input` must be an object")
-
-
-class Message(Struct, gc=False):
-    role: Literal["user", "assistant", "system"]
-    content: str | list[Block]
 
 
 class ToolSpec(Struct, gc=False):
@@ -76,6 +72,12 @@ class ToolSpec(Struct, gc=False):
         if self.type in (None, "custom"):
             needed(self.name, "name")
             check_object(self.input_schema, "input_schema")
+
+
+class AddedTool(Struct, gc=False):
+    """A tool that is offered from the middle of a conversation on. Without a definition it is one of `tools`."""
+
+    definition: ToolSpec | None = None
 
 
 class Choice(Struct):
@@ -104,6 +106,19 @@ class OutputConfig(Struct):
     effort: Effort | None = None
     format: OutputFormat | None = None
     task_budget: Raw = NULL
+
+
+class Message(Struct, gc=False):
+    """One of the role `system` may only change the effort, and then has no content."""
+
+    role: Literal["user", "assistant", "system"]
+    content: str | list[Block] | None = None
+    output_config: OutputConfig | None = None
+    clear_at: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.output_config and self.role == "system"):
+            needed(self.content, "content")
 
 
 class Metadata(Struct):

@@ -46,7 +46,8 @@ def add_marks(body: Fields, lifetime: Lifetime, preamble_only: bool) -> None:
     if not preamble_only:
         body["messages"] = entries(body["messages"])
         for message in ends(body["messages"]):
-            message["content"] = marked(message["content"], mark)
+            if "content" in message:
+                message["content"] = marked(message["content"], mark)
 
 
 def _attachment(part: Media) -> Fields:

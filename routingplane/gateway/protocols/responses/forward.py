@@ -46,9 +46,10 @@ def _paired(forward: Forward, items: list[Fields]) -> list[Fields]:
             kinds[item["call_id"]] = f"{kind}_output"
         elif kind != "reasoning" and item.get("role") != "assistant":
             ordered += pairing.end_turn()
-        if kind in _OUTPUTS and (slot := pairing.slot_for(call_id or "")):
+        answers = kind in _OUTPUTS and call_id is not None
+        if answers and (slot := pairing.slot_for(call_id or "")):
             slot.result, item["call_id"] = item, slot.id
-        elif kind in _OUTPUTS and not stored and call_id not in other_calls:
+        elif answers and not stored and call_id not in other_calls:
             item = {"type": "message", "role": "user", "content": item["output"]}
         elif call_id and kind not in _CALLS:
             other_calls.add(call_id)

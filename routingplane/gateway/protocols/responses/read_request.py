@@ -21,7 +21,17 @@ from routingplane.gateway.protocols.neutral import (
     Turn,
 )
 from routingplane.gateway.protocols.reading import hosted_name, names, schema_of, sort_fields
-from routingplane.gateway.protocols.responses.shapes import BODY, OUTPUT, Body, ContentPart, Item, ToolSpec
+from routingplane.gateway.protocols.responses.shapes import (
+    BODY,
+    OUTPUT,
+    Body,
+    ContentPart,
+    Item,
+    ReasoningConfig,
+    TextConfig,
+    ToolSpec,
+    ToolUpdate,
+)
 from routingplane.gateway.protocols.signatures import add_call, bare_id, read_thinking
 
 SPELLING = {"reasoning_effort": "reasoning", "response_format": "text.format", "verbosity": "text.verbosity"}
@@ -37,6 +47,7 @@ _OPTIONS = names(
 )
 _FEATURES = {name: name for name in ("previous_response_id", "conversation", "prompt", "moderation")}
 _ONLY_REASONING = re.compile(rb'\[\s*"reasoning\.encrypted_content"\s*\]')
+_HINTS = ("reasoning_deadline", "current_time_reminder")
 _CALLS: dict[str | None, ToolKind] = {"function_call": "function", "custom_tool_call": "freeform"}
 
 
@@ -67,9 +78,9 @@ def _content(request: Request, content: str | list[ContentPart] | None) -> list[
     return parts
 
 
-def _add_tools(request: Request, tools: list[ToolSpec] | None, group: ToolSpec | None = None) -> None:
+def _add_tools(request: Request, tools: list[ToolSpec] | ToolUpdate | None, group: ToolSpec | None = None) -> None:
     namespace, about = (group.name, group.description) if group else (None, None)
-    for spec in tools or ():
+    for spec in tools if isinstance(tools, list) else ():
         if spec.type == "namespace":
             _add_tools(request, spec.tools, spec)
         elif spec.type in ("function", "custom"):
@@ -104,7 +115,18 @@ def _result(request: Request, item: Item, at: int) -> None:
     except UNREADABLE:
         place = f"input[{at}].output"
         raise Invalid(f"A call's output must be text or a list of parts (at {place}).", place) from None
-    request.turns.append(Turn("user", [ToolResult(bare_id(item.call_id or ""), _content(request, output))]))
+    parts = _content(request, output)
+    # An output may stand alone, as news from a tool that was not called.
+    request.turns.append(Turn("user", parts if item.call_id is None else [ToolResult(bare_id(item.call_id), parts)]))
+
+
+def _update(request: Request, item: Item) -> None:
+    if isinstance(item.reasoning, ReasoningConfig):
+        request.change_effort(item.reasoning.effort)
+    if isinstance(item.text, TextConfig):
+        _text(request, item.text)
+    if item.tools:
+        request.require("tool_update")
 
 
 def _search(request: Request, item: Item) -> None:
@@ -141,8 +163,10 @@ def _item(request: Request, item: Item, at: int) -> None:
             _add_tools(request, item.tools)
         elif kind in ("tool_search_call", "tool_search_output"):
             _search(request, item)
+        elif kind == "configuration_update":
+            _update(request, item)
         # What a hosted tool did earlier is history, which must stay usable on any item.
-        elif kind.endswith(("_call", "_output")) or kind.startswith("mcp_"):
+        elif kind.endswith(("_call", "_output")) or kind.startswith("mcp_") or kind in _HINTS:
             request.leave_out(kind)
         else:
             request.require(kind)
@@ -160,14 +184,12 @@ def _choice(request: Request, body: Body) -> None:
         request.require(hosted_name(choice.type))
 
 
-def _text(request: Request, body: Body) -> None:
-    if body.text and (wanted := body.text.format) and wanted.type != "text":
-        request.format = Format(schema_of(wanted.schema), wanted.name, wanted.description, bool(wanted.strict))
-    if body.text and body.text.verbosity:
-        request.options["verbosity"] = body.text.verbosity
-    if asked := body.reasoning:
-        on = asked.effort != "none" if asked.effort else None
-        request.reasoning = Reasoning(on, asked.effort, None, None if asked.summary == "none" else asked.summary)
+def _text(request: Request, text: TextConfig) -> None:
+    if wanted := text.format:
+        given = Format(schema_of(wanted.schema), wanted.name, wanted.description, bool(wanted.strict))
+        request.format = None if wanted.type == "text" else given
+    if text.verbosity:
+        request.options["verbosity"] = text.verbosity
 
 
 def read_request(data: bytes, fields: Fields, headers: dict[bytes, bytes], counting: bool) -> Incoming:
@@ -181,6 +203,8 @@ def read_request(data: bytes, fields: Fields, headers: dict[bytes, bytes], count
     if body.input in (None, []) and not (body.instructions or STORED.intersection(request.features)):
         raise Invalid("`input` must be text, or a list with at least one item.", "input")
     _add_tools(request, body.tools)
+    if body.text:
+        _text(request, body.text)
     if body.instructions:
         request.turns.append(Turn("system", [Text(body.instructions)]))
     if isinstance(body.input, str):
@@ -189,7 +213,9 @@ def read_request(data: bytes, fields: Fields, headers: dict[bytes, bytes], count
         for at, item in enumerate(body.input or ()):
             _item(request, item, at)
     _choice(request, body)
-    _text(request, body)
+    if asked := body.reasoning:
+        on = asked.effort != "none" if asked.effort else None
+        request.reasoning = Reasoning(on, asked.effort, None, None if asked.summary == "none" else asked.summary)
     if not (is_empty(include := fields.get("include", NULL)) or _ONLY_REASONING.fullmatch(include)):
         request.leave_out("include")
     return Incoming(

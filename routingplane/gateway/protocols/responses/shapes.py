@@ -14,8 +14,6 @@ _REQUIRED = {
     "message": ("role", "content"),
     "function_call": ("call_id", "name"),
     "custom_tool_call": ("call_id", "name"),
-    "function_call_output": ("call_id",),
-    "custom_tool_call_output": ("call_id",),
 }
 
 
@@ -63,30 +61,6 @@ class ToolSpec(Struct, gc=False):
         check_object(self.parameters, "parameters")
 
 
-class Item(Struct, gc=False):
-    type: str | None = None
-    id: str | None = None
-    role: Literal["user", "assistant", "system", "developer"] | None = None
-    content: str | list[ContentPart] | None = None
-    summary: list[ContentPart] | None = None
-    encrypted_content: str | None = None
-    call_id: str | None = None
-    name: str | None = None
-    namespace: str | None = None
-    arguments: str | dict[str, Raw] | None = None
-    input: str | None = None
-    # Each kind of item has its own shape for this.
-    output: Raw = NULL
-    execution: str | None = None
-    tools: list[ToolSpec] | None = None
-
-    def __post_init__(self) -> None:
-        if self.type is None:
-            self.type = "item_reference" if self.id and not self.role else "message"
-        for name in _REQUIRED.get(self.type, ()):
-            needed(getattr(self, name), name)
-
-
 class Choice(Struct):
     type: str
     name: Name | None = None
@@ -105,14 +79,44 @@ class TextFormat(Struct):
         check_object(self.schema, "schema")
 
 
-class _TextConfig(Struct):
+class TextConfig(Struct):
     format: TextFormat | None = None
     verbosity: str | None = None
 
 
-class _Reasoning(Struct):
+class ReasoningConfig(Struct):
     effort: Effort | None = None
     summary: Summary | Literal["none"] | None = None
+
+
+class ToolUpdate(Struct):
+    """How a `configuration_update` item changes the tools."""
+
+
+class Item(Struct, gc=False):
+    type: str | None = None
+    id: str | None = None
+    role: Literal["user", "assistant", "system", "developer"] | None = None
+    content: str | list[ContentPart] | None = None
+    summary: list[ContentPart] | None = None
+    encrypted_content: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    arguments: str | dict[str, Raw] | None = None
+    input: str | None = None
+    # Each kind of item has its own shape for this.
+    output: Raw = NULL
+    execution: str | None = None
+    tools: list[ToolSpec] | ToolUpdate | None = None
+    reasoning: ReasoningConfig | str | None = None
+    text: TextConfig | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.type is None:
+            self.type = "item_reference" if self.id and not self.role else "message"
+        for name in _REQUIRED.get(self.type, ()):
+            needed(getattr(self, name), name)
 
 
 class Body(Struct):
@@ -126,8 +130,8 @@ class Body(Struct):
     tools: list[ToolSpec] | None = None
     tool_choice: Literal["auto", "none", "required"] | Choice | None = None
     parallel_tool_calls: bool | None = None
-    text: _TextConfig | None = None
-    reasoning: _Reasoning | None = None
+    text: TextConfig | None = None
+    reasoning: ReasoningConfig | None = None
     temperature: float | None = None
     top_p: float | None = None
     prompt_cache_key: str | None = None

@@ -89,6 +89,12 @@ def test_half_an_emoji_and_an_infinite_log_probability_pass():
     assert events[1]["choices"] == [{"logprobs": float("-inf")}]
 
 
+def test_a_whole_answer_to_a_caller_that_streams_is_read_as_leniently_as_it_was_checked():
+    answer = {"choices": [{"message": float("inf"), "finish_reason": "stop"}]}
+    data = reply_to("chat", "chat", {"stream": True}).whole_as_events(json.dumps(answer).encode())
+    assert events_in(data)[0]["choices"] == [{"delta": {}, "finish_reason": "stop"}]
+
+
 def test_a_call_id_that_the_history_has_is_not_given_out_again():
     use = {"type": "tool_use", "id": "call_0", "name": "weather", "input": {}}
     history = [*HI, {"role": "assistant", "content": [use]}]

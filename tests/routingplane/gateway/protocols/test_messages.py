@@ -166,6 +166,21 @@ def test_the_gateways_marks_end_the_preamble_this_request_and_the_one_before():
     assert marked == {"Be brief.": "1h", "3": "1h", "5": "1h"}
 
 
+def test_a_system_message_may_change_the_effort_or_add_a_tool():
+    added = {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": TOOLS["messages"][0]}}
+    changes = [{"role": "system", "content": [added]}, {"role": "system", "output_config": {"effort": "low"}}]
+    asked = {"messages": [*HI, *changes], "output_config": {"effort": "high"}}
+    request = sent("messages", "messages", asked, effort="high", cache="5m", cache_preamble_only=True)
+    assert (request["messages"], request["output_config"]) == (asked["messages"], {"effort": "high"})
+    request = sent("messages", "chat", asked, effort="high")
+    assert (request["messages"], request["tools"], request["reasoning_effort"]) == (HI, TOOLS["chat"], "low")
+
+
+def test_a_budget_above_the_callers_own_limit_is_the_callers_choice():
+    thinking = {"type": "enabled", "budget_tokens": 20_000}
+    assert sent("messages", "messages", {"thinking": thinking}, limit=16_000, effort="low")["thinking"] == thinking
+
+
 def test_on_vertex_the_model_moves_from_the_body_to_the_path():
     request = sent(
         "messages", "messages", {"stream": True}, model="claude-opus-4-5@20251101", quirks={"cloud": "vertex"}

@@ -129,11 +129,22 @@ def test_an_output_with_no_call_stays_only_where_the_call_may_be_in_storage():
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
         ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "item_reference"),
         ({"input": [*HI, {"type": "compaction", "encrypted_content": "x"}]}, "compaction"),
+        ({"input": [*HI, {"type": "configuration_update", "tools": {"remove": []}}]}, "tool_update"),
         ({"tools": [{"type": "web_search_preview"}]}, "web_search"),
     ],
 )
 def test_stored_state_and_hosted_tools_are_features(fields, feature):
     assert incoming("responses", fields).features == (feature,)
+
+
+def test_an_update_in_mid_conversation_passes_through_or_is_applied():
+    update = {"type": "configuration_update", "reasoning": {"effort": "low"}, "text": {"format": {"type": "text"}}}
+    news = {"type": "function_call_output", "name": "weather", "output": "Sleet"}
+    asked = {"input": [*HI, update, news], "reasoning": {"effort": "high"}, "text": {"format": {"type": "json_object"}}}
+    assert sent("responses", "responses", asked, effort="high").body == asked | {"model": "gpt-5"}
+    request = sent("responses", "chat", asked, effort="high")
+    assert (request["reasoning_effort"], "response_format" in request.body) == ("low", False)
+    assert [part["text"] for part in request["messages"][0]["content"]] == ["Hi", "Sleet"]
 
 
 def test_a_translated_stream_is_numbered_and_ends_with_the_whole_answer():
