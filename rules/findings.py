@@ -5,6 +5,7 @@ from collections import defaultdict
 from django.conf import settings
 from django.core.cache import cache
 from django.utils.module_loading import import_string
+from django.utils.translation import get_language, gettext
 
 from routingplane.core.errors import Invalid
 from rules import draft, publish, snapshot, workflow
@@ -27,8 +28,9 @@ def current_findings() -> dict[str | None, list[Finding]]:
     try:
         document = draft.read() if workflow.state().enabled else None
     except Invalid as error:
-        return {None: [Finding("invalid", error.message)]}
-    key = f"findings:{live.created_at.timestamp()}:{publish.digest(document) if document else live.digest}"
+        return {None: [Finding("invalid", error.translated(gettext))]}
+    digest = publish.digest(document) if document else live.digest
+    key = f"findings:{get_language()}:{live.created_at.timestamp()}:{digest}"
     findings = cache.get_or_set(key, lambda: findings_of(document or snapshot.document_of(live)), _KEPT_SECONDS)
     by_rule = defaultdict(list)
     for finding in findings or ():

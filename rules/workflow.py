@@ -6,6 +6,7 @@ Each step names the digest of the draft that its author saw, so nobody approves,
 from collections.abc import Collection
 
 from django.db import transaction
+from django.utils.translation import gettext
 
 from routingplane.core.errors import Conflict, Forbidden
 from rules import draft, publish, snapshot
@@ -40,11 +41,11 @@ def configure(*, enabled: bool, second_person: bool, by_administrator: bool = Fa
     second_person = enabled and second_person
     if review.second_person and not second_person and not by_administrator:
         raise Forbidden(
-            "Only an administrator can lift the need for approval. Otherwise one person could get round it."
+            gettext("Only an administrator can lift the need for approval. Otherwise one person could get round it.")
         )
     if review.enabled and not enabled:
         if publish.draft_digest() != publish.newest().digest:
-            raise Conflict("Publish or discard the draft before you switch review off.")
+            raise Conflict(gettext("Publish or discard the draft before you switch review off."))
         publish.clear(review)
     review.enabled, review.second_person = enabled, second_person
     review.save()
@@ -56,7 +57,7 @@ def approve(approver: str, seen: str, note: str = "", *, also_acts_as: Collectio
     review = _waiting(seen)
     draft.read()
     if has_edited(review, approver, also_acts_as):
-        raise Forbidden("You edited this draft, so someone else must approve it.")
+        raise Forbidden(gettext("You edited this draft, so someone else must approve it."))
     review.approved_by, review.approved_digest = approver, seen
     if note:
         review.notes = [*(review.notes or ()), [approver, f"Approved: {note}"]]
@@ -70,7 +71,7 @@ def publish_draft(publisher: str, seen: str, note: str = "") -> Version:
     document = draft.read()
     approved = is_approved(review, publish.digest(document, review.environment))
     if review.second_person and not approved:
-        raise Forbidden("A second person must approve this draft first.")
+        raise Forbidden(gettext("A second person must approve this draft first."))
     version = publish.publish(
         document,
         ", ".join(review.editors) or publish.SYSTEM,
@@ -94,7 +95,7 @@ def _waiting(seen: str) -> Review:
     review = publish.lock_policy()
     publish.check_seen(seen)
     if not review.enabled or seen == publish.newest().digest:
-        raise Conflict("No draft is waiting.")
+        raise Conflict(gettext("No draft is waiting."))
     return review
 
 

@@ -17,12 +17,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
+from django.utils.functional import lazy
 from django.utils.html import format_html
+from django.utils.text import format_lazy
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from unfold.admin import ModelAdmin
 
 from routingplane.core import database
 from routingplane.core.errors import Conflict, Refusal
-from rules.admin.forms import RowForm, fingerprint, in_words
+from rules.admin.forms import RowForm, fingerprint, in_words, listed
 from rules.admin.pickers import model_options
 from rules.review.describe import series
 
@@ -30,15 +34,18 @@ SHOWN = 50
 
 
 class Link(NamedTuple):
-    text: str
+    text: Any
     url: str
 
 
 @dataclass
 class Change:
-    """`what` is a sentence with no full stop, such as: Added rule "Images"."""
+    """`what` is a sentence with no full stop, such as: Added rule "Images".
 
-    what: str = ""
+    It is lazy where it is both shown in the reader's language and stored in English.
+    """
+
+    what: Any = ""
     reason: str = ""
     row: Model | None = None
 
@@ -56,7 +63,7 @@ def _fingerprint_of_all(rows: Iterable[Model]) -> str:
     return sha256("".join(sorted(map(fingerprint, rows))).encode()).hexdigest()
 
 
-def badge(text: str, tone: str = "") -> str:
+def badge(text: Any, tone: str = "") -> str:
     return format_html('<span class="rp-badge {}">{}</span>', tone, text)
 
 
@@ -80,37 +87,37 @@ class ReadOnly(ModelAdmin):
 class ListAdmin(ModelAdmin):
     """A list with a sentence or two above it that say what it is for."""
 
-    intro = ""
+    intro: Any = ""
     list_before_template = "rules/editing/intro.html"
     show_full_result_count = False
 
     class Media:
         css: ClassVar = {"all": ["rules/editing.css"]}
 
-    def render(self, request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
+    def render(self, request: HttpRequest, template: str, title: Any, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
         # Given `opts`, unfold heads the page with a trail to the row in place of the title.
         opts = self.opts if context.get("original") else None
         shared = {"opts": opts, "title": title, "list_url": address(self.model, "changelist")}
         return TemplateResponse(request, template, self.admin_site.each_context(request) | shared | context)
 
-    def named(self, rows: Sequence[Model]) -> str:
+    def named(self, rows: Sequence[Model]) -> Any:
         noun = self.opts.verbose_name if len(rows) == 1 else self.opts.verbose_name_plural
-        return f"""{noun} {series(f'"{row}"' for row in rows)}"""
+        return format_lazy("{} {}", noun, lazy(series, str)([f'"{row}"' for row in rows]))
 
 
 class RowAdmin(ListAdmin):
     form: type[RowForm]
     form_template = "rules/editing/form.html"
     actions: Sequence[str] = ("delete_selected",)
-    deleting = ""
+    deleting: Any = ""
 
     @contextmanager
     def changing(self, request: HttpRequest) -> Iterator[Change]:
         with transaction.atomic():
             database.lock("admin", self.opts.label)
             yield (change := Change())
-        messages.success(request, f"{change.what}.")
+        messages.success(request, gettext("{what}.").format(what=change.what))
 
     @contextmanager
     def attempting(self, request: HttpRequest) -> Iterator[Change]:
@@ -119,7 +126,7 @@ class RowAdmin(ListAdmin):
             with self.changing(request) as change:
                 yield change
         except Refusal as refusal:
-            messages.error(request, f"Nothing was changed. {in_words(refusal)}")
+            messages.error(request, gettext("Nothing was changed. {why}").format(why=in_words(refusal)))
 
     def changeform_view(
         self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
@@ -159,10 +166,12 @@ class RowAdmin(ListAdmin):
         return self.form(data, instance=row, initial=initial, user=request.user)
 
     def write(self, request: HttpRequest, form: RowForm, change: Change) -> None:
-        changes = "" if form.adding else ", ".join(form.changes())
+        changes = [] if form.adding else form.changes()
         form.write()
-        change.what = f"{'Added' if form.adding else 'Changed'} {self.named([form.instance])}"
-        change.what += f" ({changes})" if changes else ""
+        what = _("Added {subject}") if form.adding else _("Changed {subject}")
+        change.what = format_lazy(what, subject=self.named([form.instance]))
+        if changes:
+            change.what = format_lazy("{} ({})", change.what, lazy(listed, str)(changes))
         change.reason, change.row = form.cleaned_data.get("note", ""), form.instance
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
@@ -177,7 +186,12 @@ class RowAdmin(ListAdmin):
         return self.get_object(request, unquote(object_id)) if object_id and "\0" not in object_id else None
 
     def _missing(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        messages.error(request, f'There is no {self.opts.verbose_name} "{unquote(object_id)}". It may be deleted.')
+        messages.error(
+            request,
+            gettext('There is no {kind} "{id}". It may be deleted.').format(
+                kind=self.opts.verbose_name, id=unquote(object_id)
+            ),
+        )
         return redirect(address(self.model, "changelist"))
 
     def _form_page(self, request: HttpRequest, form: RowForm, row: Model | None, writable: bool) -> HttpResponse:
@@ -185,7 +199,7 @@ class RowAdmin(ListAdmin):
         return self.render(
             request,
             self.form_template,
-            str(row) if row else f"Add {self.opts.verbose_name}",
+            str(row) if row else gettext("Add {kind}").format(kind=self.opts.verbose_name),
             form=form,
             original=row,
             writable=writable,
@@ -214,7 +228,7 @@ class RowAdmin(ListAdmin):
         page = self.delete_selected(request, self.get_queryset(request).filter(pk=row.pk))
         return page or redirect(address(self.model, "changelist"))
 
-    @action(description="Delete", permissions=["delete"])
+    @action(description=_("Delete"), permissions=["delete"])
     def delete_selected(self, request: HttpRequest, queryset: QuerySet) -> HttpResponse | None:
         if not (rows := list(queryset)):
             return None
@@ -223,7 +237,7 @@ class RowAdmin(ListAdmin):
             return self.render(
                 request,
                 "rules/editing/delete.html",
-                "Delete",
+                gettext("Delete"),
                 subject=self.named(rows),
                 obstacles=obstacles[:SHOWN],
                 more=max(len(obstacles) - SHOWN, 0),
@@ -234,9 +248,14 @@ class RowAdmin(ListAdmin):
             )
         with self.attempting(request) as change:
             if (seen := request.POST.get("seen")) and seen != _fingerprint_of_all(queryset.all()):
-                raise Conflict(f"Someone else changed the {self.named(rows)} after you chose Delete. Look again.")
+                raise Conflict(
+                    gettext("Someone else changed the {subject} after you chose Delete. Look again.").format(
+                        subject=self.named(rows)
+                    )
+                )
             if obstacles := self.obstacles(rows):
-                raise Conflict(f"Still in use: {series(each.text for each in obstacles)}.")
-            change.what = f"Deleted {self.named(rows)}"
+                uses = series(each.text for each in obstacles)
+                raise Conflict(gettext("Still in use: {uses}.").format(uses=uses))
+            change.what = format_lazy(_("Deleted {subject}"), subject=self.named(rows))
             self.remove(queryset)
         return None

@@ -7,6 +7,8 @@ from django.contrib.admin.models import CHANGE, LogEntry
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext_lazy as _
 
 from rules.admin.base import address
 from rules.admin.policy import PolicyAdmin
@@ -15,14 +17,14 @@ from rules.engine.vocabulary import AUTO
 
 
 class RetiredFilter(admin.SimpleListFilter):
-    title, parameter_name = "deletion", "deleted"
+    title, parameter_name = _("deletion"), "deleted"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("yes", "Deleted")]
+        return [("yes", gettext("Deleted"))]
 
     def choices(self, changelist: Any) -> Any:
         current, *others = super().choices(changelist)
-        return [current | {"display": "Current"}, *others]
+        return [current | {"display": gettext("Current")}, *others]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         return queryset.filter(retired=bool(self.value()))
@@ -54,20 +56,23 @@ class CatalogAdmin(PolicyAdmin):
     def _switch(self, request: HttpRequest, rows: QuerySet, *, in_service: bool) -> HttpResponse | None:
         if not (chosen := list(rows)):
             return None
-        done = "Put back in service" if in_service else "Taken out of service"
+        done = gettext_noop("Put back in service") if in_service else gettext_noop("Taken out of service")
         service.switch(self.model, [row.pk for row in chosen], in_service=in_service)
         LogEntry.objects.log_actions(request.user.pk, chosen, CHANGE, done)  # type: ignore[arg-type]
-        messages.success(request, f"{done}, with immediate effect: {self.named(chosen)}.")
+        messages.success(
+            request,
+            gettext("{done}, with immediate effect: {subject}.").format(done=gettext(done), subject=self.named(chosen)),
+        )
         return redirect(address(self.model, "change", chosen[0].pk)) if "_back" in request.POST else None
 
-    @admin.action(description="Take out of service now", permissions=["change"])
+    @admin.action(description=_("Take out of service now"), permissions=["change"])
     def take_out(self, request: HttpRequest, rows: QuerySet) -> HttpResponse | None:
         return self._switch(request, rows, in_service=False)
 
-    @admin.action(description="Put back in service now", permissions=["change"])
+    @admin.action(description=_("Put back in service now"), permissions=["change"])
     def put_back(self, request: HttpRequest, rows: QuerySet) -> HttpResponse | None:
         return self._switch(request, rows, in_service=True)
 
-    @admin.action(description="Restore", permissions=["add"])
+    @admin.action(description=_("Restore"), permissions=["add"])
     def restore(self, request: HttpRequest, rows: QuerySet) -> None:
-        self.set_all(request, rows, "Restored", retired=False)
+        self.set_all(request, rows, _("Restored {subject}"), retired=False)

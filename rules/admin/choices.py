@@ -9,6 +9,9 @@ from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.html import format_html
+from django.utils.text import format_lazy
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from rules.admin.base import address, titled
@@ -45,41 +48,56 @@ class _ModelChoiceForm(PolicyForm):
 
 def _too_low(tier: str, item: Item) -> str:
     own = item.tier or "default"
-    return f"counts as {own}, so a request that needs {tier} cannot get it" if RANK[own] < RANK[tier] else ""
+    return (
+        gettext("{item} counts as {own}, so a request that needs {tier} cannot get it.").format(
+            item=item, own=own, tier=tier
+        )
+        if RANK[own] < RANK[tier]
+        else ""
+    )
 
 
 class TierForm(_ModelChoiceForm):
-    layout = (Section("Tier", ("tier", "model")),)
-    model = ModelPicker("Model", required=True)
+    layout = (Section(_("Tier"), ("tier", "model")),)
+    model = ModelPicker(_("Model"), required=True)
 
     class Meta:
         model = TierModel
         fields = ("tier",)
+        labels = {"tier": _("Tier")}
 
     def complete(self) -> None:
         super().complete()
         item = Item.objects.filter(id=self.instance.item_id).first()
         if item and self.changes() and (warning := _too_low(self.instance.tier, item)):
-            self.doubts.append(f"{item} {warning}. Raise the model's own tier if it is good enough.")
+            self.doubts.append(warning + " " + gettext("Raise the model's own tier if it is good enough."))
 
 
 class SceneDefaultForm(_ModelChoiceForm):
-    layout = (Section("Scene default", ("scene", "model")),)
+    layout = (Section(_("Scene default"), ("scene", "model")),)
     model = ModelPicker(
-        "Model", "Auto serves only chat, copilot and agent.", category="", auto=True, virtual=True, required=True
+        _("Model"), _("Auto serves only chat, copilot and agent."), category="", auto=True, virtual=True, required=True
     )
 
     class Meta:
         model = SceneDefault
         fields = ("scene",)
+        labels = {"scene": _("Scene")}
 
     def complete(self) -> None:
         super().complete()
         scene, item = self.instance.scene, Item.objects.filter(id=self.instance.item_id).first()
         if item and item.id == AUTO and scene not in ROUTED_SCENES:
-            raise Invalid(f"The {scene} scene is never routed, so it needs a real model.", "model")
-        if item and item.provider_id != SYSTEM_PROVIDER and item.category != category_of(scene):
-            raise Invalid(f"The {scene} scene needs a model of the category {category_of(scene)}.", "model")
+            raise Invalid(
+                gettext("The {scene} scene is never routed, so it needs a real model.").format(scene=scene), "model"
+            )
+        if item and item.provider_id != SYSTEM_PROVIDER and item.category != (category := category_of(scene)):
+            raise Invalid(
+                gettext("The {scene} scene needs a model of the category {category}.").format(
+                    scene=scene, category=category
+                ),
+                "model",
+            )
 
 
 class _ModelChoiceAdmin(PolicyAdmin):
@@ -89,77 +107,85 @@ class _ModelChoiceAdmin(PolicyAdmin):
     def get_ordering(self, request: HttpRequest) -> list[Any]:
         return [Case(*(When(pk=key, then=place) for place, key in enumerate(self.keys))).asc()]
 
-    @admin.display(description="Model")
+    @admin.display(description=_("Model"))
     def chosen(self, row: Any) -> str:
         return titled(row.item, row.item.model)
 
-    @admin.display(description="Price per million tokens")
+    @admin.display(description=_("Price per million tokens"))
     def price(self, row: Any) -> str:
         if row.item.provider_id == SYSTEM_PROVIDER:
-            return "that of the model it picks"
-        return price_in_words(row.item.price) or "unpriced"
+            return gettext("that of the model it picks")
+        return price_in_words(row.item.price) or gettext("unpriced")
 
 
 @admin.register(TierModel)
 class TierAdmin(_ModelChoiceAdmin):
     form, keys = TierForm, TIERS
-    intro = (
-        "The model that a request for lite, default or craft gets. Where a tier has none, or its model does not fit, "
-        "the cheapest fit at or above the tier serves."
+    intro = _(
+        "The model that a request for lite, default or craft gets. Where a tier has none, or its model does "
+        "not fit, the cheapest fit at or above the tier serves."
     )
     list_display = ("tier", "chosen", "price")
-    deleting = "The cheapest fit at or above the tier will serve it."
+    deleting = _("The cheapest fit at or above the tier will serve it.")
 
-    @admin.display(description="Model")
+    @admin.display(description=_("Model"))
     def chosen(self, row: Any) -> str:
         if not (warning := _too_low(row.tier, row.item)):
             return super().chosen(row)
-        return format_html('{}<span class="rp-beneath rp-warn">It {}.</span>', super().chosen(row), warning)
+        return format_html('{}<span class="rp-beneath rp-warn">{}</span>', super().chosen(row), warning)
 
 
 @admin.register(SceneDefault)
 class SceneDefaultAdmin(_ModelChoiceAdmin):
     form, keys = SceneDefaultForm, SCENES
-    intro = (
-        "The model for a request that names none, unless its user has a preference. Without one, copilot follows chat, "
-        "chat and agent use Auto, and the other scenes take the first model that fits."
+    intro = _(
+        "The model for a request that names none, unless its user has a preference. Without one, copilot "
+        "follows chat, chat and agent use Auto, and the other scenes take the first model that fits."
     )
     list_display = ("scene", "chosen", "price")
 
 
 class AgentForm(PolicyForm):
-    layout = (Section("Agent", ("name", "tier", "effort", "summary")),)
-    effort = choice("Reasoning effort", EFFORTS, "medium, unless asked otherwise", "Only reasoning models use it.")
-    summary = choice("Reasoning summary", SUMMARIES, "auto, unless asked otherwise")
+    layout = (Section(_("Agent"), ("name", "tier", "effort", "summary")),)
+    effort = choice(
+        _("Reasoning effort"), EFFORTS, _("medium, unless asked otherwise"), _("Only reasoning models use it.")
+    )
+    summary = choice(_("Reasoning summary"), SUMMARIES, _("auto, unless asked otherwise"))
 
     class Meta:
         model = Agent
         fields = ("name", "tier", "effort", "summary")
-        help_texts = {"name": "Exactly as callers send it."}
+        labels = {"name": _("Name"), "tier": _("Tier")}
+        help_texts = {"name": _("Exactly as callers send it.")}
 
 
 @admin.register(Agent)
 class AgentAdmin(PolicyAdmin):
     form = AgentForm
-    intro = "A request that names an agent gets that agent's tier. An agent that is not listed gets the default tier."
+    intro = _(
+        "A request that names an agent gets that agent's tier. An agent that is not listed gets the default tier."
+    )
     list_display = ("name", "tier", "effort", "summary")
     list_filter = ("tier",)
     search_fields = ordering = ("name",)
 
 
 class TaskForm(PolicyForm):
-    layout = (Section("Task", ("name", "tier")),)
+    layout = (Section(_("Task"), ("name", "tier")),)
 
     class Meta:
         model = Task
         fields = ("name", "tier")
-        help_texts = {"name": "Exactly as callers send it."}
+        labels = {"name": _("Name"), "tier": _("Tier")}
+        help_texts = {"name": _("Exactly as callers send it.")}
 
 
 @admin.register(Task)
 class TaskAdmin(PolicyAdmin):
     form = TaskForm
-    intro = "A request that names a task, and no agent, gets that task's tier. A task that is not listed says nothing."
+    intro = _(
+        "A request that names a task, and no agent, gets that task's tier. A task that is not listed says nothing."
+    )
     list_display = ("name", "tier")
     list_filter = ("tier",)
     search_fields = ordering = ("name",)
@@ -168,29 +194,36 @@ class TaskAdmin(PolicyAdmin):
 class SettingsForm(PolicyForm):
     layout = (
         Section(
-            "First: by the agent's tools",
+            _("First: by the agent's tools"),
             ("enabled", "target_tools", "matched", "unmatched"),
-            "For the agent scene only.",
+            _("For the agent scene only."),
         ),
-        Section("Then: at random", ("random",)),
-        Section("Then: in order", ("priority",), "If none of these fits either, the first model that fits serves."),
-        Section("Trial", ("count",)),
-        Section("Credits", ("usd_per_credit", "round_credits_up")),
+        Section(_("Then: at random"), ("random",)),
+        Section(
+            _("Then: in order"), ("priority",), _("If none of these fits either, the first model that fits serves.")
+        ),
+        Section(_("Trial"), ("count",)),
+        Section(_("Credits"), ("usd_per_credit", "round_credits_up")),
     )
     enabled = forms.NullBooleanField(
-        label="Tool fallback",
-        widget=forms.Select(choices=[("", "off, unless the environment says on"), (True, "on"), (False, "off")]),
+        label=_("Tool fallback"),
+        widget=forms.Select(
+            choices=[("", _("off, unless the environment says on")), (True, _("on")), (False, _("off"))]
+        ),
     )
-    target_tools = Values("Target toolsets", "With commas between them.")
-    matched = ModelPicker("Model if one of them is active", blank="None")
-    unmatched = ModelPicker("Model otherwise", blank="None")
-    random = ModelList("Random list", "One of those that fit, evenly.")
-    priority = ModelList("Priority list", "The first that fits.")
+    target_tools = Values(_("Target toolsets"), _("With commas between them."))
+    matched = ModelPicker(_("Model if one of them is active"), blank=_("None"))
+    unmatched = ModelPicker(_("Model otherwise"), blank=_("None"))
+    random = ModelList(_("Random list"), _("One of those that fit, evenly."))
+    priority = ModelList(_("Priority list"), _("The first that fits."))
     count = Number(
-        "Auto requests in a trial", f"For each user. {DEFAULT_TRIAL_COUNT} if empty.", most=MAX_COUNT, whole=True
+        _("Auto requests in a trial"),
+        format_lazy(_("For each user. {count} if empty."), count=DEFAULT_TRIAL_COUNT),
+        most=MAX_COUNT,
+        whole=True,
     )
-    usd_per_credit = Amount("US dollars per credit", "Used to work out margins.", required=True)
-    round_credits_up = tick("Round each call up to a whole credit")
+    usd_per_credit = Amount(_("US dollars per credit"), _("Used to work out margins."), required=True)
+    round_credits_up = tick(_("Round each call up to a whole credit"))
 
     class Meta:
         model = Settings
@@ -214,9 +247,9 @@ class SettingsForm(PolicyForm):
 @admin.register(Settings)
 class SettingsAdmin(PolicyAdmin):
     form = SettingsForm
-    intro = (
-        "Where Auto goes when no rule matches and the request has no tier. "
-        "The server's environment variables fill what is left empty here."
+    intro = _(
+        "Where Auto goes when no rule matches and the request has no tier. The server's environment variables"
+        " fill what is left empty here."
     )
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -233,8 +266,8 @@ class SettingsAdmin(PolicyAdmin):
             Settings.objects.get_or_create(id=1)
         return self.changeform_view(request, "1")
 
-    def named(self, rows: Any) -> str:
-        return "the fallbacks and settings"
+    def named(self, rows: Any) -> Any:
+        return _("the fallbacks and settings")
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
         return redirect(address(Settings, "changelist"))

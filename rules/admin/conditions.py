@@ -3,6 +3,8 @@
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from routingplane.core.fields import choices
@@ -16,40 +18,44 @@ WHEN, UNLESS, NESTED = "when_", "unless_", "nested"
 
 def _valid_pattern(pattern: str) -> None:
     if fault := check_pattern(pattern):
-        raise forms.ValidationError(f"This is not a valid RE2 pattern: {fault}.")
+        raise forms.ValidationError(gettext("This is not a valid RE2 pattern: {fault}.").format(fault=fault))
 
 
 def _flat() -> dict[str, forms.Field]:
-    commas = "Any one of these, with commas between them."
+    commas = _("Any one of these, with commas between them.")
     return {
-        "inAutoModelTrial": tick("User is in trial", "One of a user's first Auto requests."),
-        "toolsetInventoryKeys": Values("Toolsets", f"{commas} Such as: fal_image, fal_video"),
-        "users": Values("Users", f"User ids. {commas}"),
-        "projects": Values("Projects", f"Project ids. {commas}"),
-        "keys": Values("API keys", f"Key ids, as the list of API keys shows them. {commas}"),
-        "agents": Values("Agents", commas),
-        "tasks": Values("Tasks", commas),
+        "inAutoModelTrial": tick(_("User is in trial"), _("One of a user's first Auto requests.")),
+        "toolsetInventoryKeys": Values(
+            _("Toolsets"), _("Any one of these, with commas between them. Such as: fal_image, fal_video")
+        ),
+        "users": Values(_("Users"), _("User ids, with commas between them.")),
+        "projects": Values(_("Projects"), _("Project ids, with commas between them.")),
+        "keys": Values(_("API keys"), _("Key ids, as the list of API keys shows them, with commas between them.")),
+        "agents": Values(_("Agents"), commas),
+        "tasks": Values(_("Tasks"), commas),
         "tiers": forms.MultipleChoiceField(
-            label="Tiers",
-            help_text="The tier that the request's agent, task or needs give it.",
+            label=_("Tiers"),
+            help_text=_("The tier that the request's agent, task or needs give it."),
             choices=choices(TIERS),
             widget=forms.CheckboxSelectMultiple,
             required=False,
         ),
-        "minInputTokens": Number("Input tokens at least", most=MAX_COUNT, whole=True),
-        "maxInputTokens": Number("Input tokens at most", most=MAX_COUNT, whole=True),
+        "minInputTokens": Number(_("Input tokens at least"), most=MAX_COUNT, whole=True),
+        "maxInputTokens": Number(_("Input tokens at most"), most=MAX_COUNT, whole=True),
         "promptRegex": Optional(
-            "Prompt pattern",
-            "An RE2 pattern, found anywhere in the prompt. Start it with (?i) to ignore case.",
+            _("Prompt pattern"),
+            _("An RE2 pattern, found anywhere in the prompt. Start it with (?i) to ignore case."),
             strip=False,
             max_length=4096,
             validators=[_valid_pattern],
         ),
-        "metadata": Metadata("Metadata", "Each key must have one of its values. Put commas between values."),
-        "percent": Number("Share of users (%)", "The same users every time. Raising it only adds users.", most=100),
-        "activeFrom": Instant("From (UTC)"),
-        "activeUntil": Instant("Until (UTC)"),
-        "budgetUsedAbove": Number("Budget used above (%)", "Of the fullest budget that applies.", most=100),
+        "metadata": Metadata(_("Metadata"), _("Each key must have one of its values. Put commas between values.")),
+        "percent": Number(
+            _("Share of users (%)"), _("The same users every time. Raising it only adds users."), most=100
+        ),
+        "activeFrom": Instant(_("From (UTC)")),
+        "activeUntil": Instant(_("Until (UTC)")),
+        "budgetUsedAbove": Number(_("Budget used above (%)"), _("Of the fullest budget that applies."), most=100),
     }
 
 
@@ -58,8 +64,8 @@ _FLAT = _flat()
 
 def fields() -> dict[str, forms.Field]:
     nested = Json(
-        label="Alternatives and nested conditions",
-        help_text='JSON, as in a policy file: {"anyOf": [{"agents": ["Plan"]}, {"minInputTokens": 50000}]}',
+        label=_("Alternatives and nested conditions"),
+        help_text=_('JSON, as in a policy file: {"anyOf": [{"agents": ["Plan"]}, {"minInputTokens": 50000}]}'),
         required=False,
     )
     return {prefix + key: field for prefix in (WHEN, UNLESS) for key, field in _flat().items()} | {NESTED: nested}
@@ -106,7 +112,12 @@ def from_fields(values: dict[str, Any]) -> dict[str, Any]:
         condition["not"] = exception
     nested = {} if values[NESTED] is None else values[NESTED]
     if not isinstance(nested, dict):
-        raise Invalid('This must be a JSON object, such as {"anyOf": [...]}.', NESTED)
-    if twice := sorted(nested.keys() & condition.keys()):
-        raise Invalid(f'"{twice[0]}" is given both here and in a field above. Keep one of the two.', NESTED)
+        raise Invalid(gettext('This must be a JSON object, such as {"anyOf": [...]}.'), NESTED)
+    if condition_name := min(nested.keys() & condition.keys(), default=""):
+        raise Invalid(
+            gettext('"{condition_name}" is given both here and in a field above. Keep one of the two.').format(
+                condition_name=condition_name
+            ),
+            NESTED,
+        )
     return condition | nested

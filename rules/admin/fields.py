@@ -16,21 +16,24 @@ from django.forms.utils import flatatt
 from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+from routingplane.core.language import Phrase, translated
 
 from routingplane.core.fields import choices
 from rules.engine.money import plain
 
 
-def choice(label: str, values: Iterable[str], blank: str, help_text: str = "") -> forms.ChoiceField:
+def choice(label: Any, values: Iterable[str], blank: Any, help_text: Any = "") -> forms.ChoiceField:
     return forms.ChoiceField(label=label, choices=[("", blank), *choices(values)], required=False, help_text=help_text)
 
 
-def tick(label: str, help_text: str = "") -> forms.BooleanField:
+def tick(label: Any, help_text: Any = "") -> forms.BooleanField:
     return forms.BooleanField(label=label, required=False, help_text=help_text)
 
 
 class Optional(forms.CharField):
-    def __init__(self, label: str, help_text: str = "", *, required: bool = False, **options: Any) -> None:
+    def __init__(self, label: Any, help_text: Any = "", *, required: bool = False, **options: Any) -> None:
         super().__init__(label=label, help_text=help_text, required=required, **options)
 
     def has_changed(self, initial: Any, data: Any) -> bool:
@@ -58,15 +61,15 @@ class ModelPicker(Optional):
 
     def __init__(
         self,
-        label: str,
-        help_text: str = "",
+        label: Any,
+        help_text: Any = "",
         *,
         category: str = "llm",
         auto: bool = False,
         virtual: bool = False,
         **options: Any,
     ) -> None:
-        blank = options.pop("blank", "Choose a model")
+        blank = options.pop("blank", _("Choose a model"))
         offered = {"data-models": category, "data-auto": auto, "data-virtual": virtual, "data-blank": blank}
         super().__init__(label, help_text, strip=False, widget=_ModelSelect(offered), **options)
 
@@ -85,14 +88,16 @@ class Values(Optional):
         try:
             lines = list(csv.reader(io.StringIO(value or "", newline=""), skipinitialspace=True, strict=True))
         except csv.Error:
-            raise forms.ValidationError("Put commas between the values, and close every double quote.") from None
+            raise forms.ValidationError(
+                gettext("Put commas between the values, and close every double quote.")
+            ) from None
         return [name for line in lines for each in line if (name := each.strip())]
 
 
 class Number(Optional):
     """Zero or more. A whole number stays whole, so that saving a form untouched changes nothing."""
 
-    def __init__(self, label: str, help_text: str = "", *, most: int, whole: bool = False, **options: Any) -> None:
+    def __init__(self, label: Any, help_text: Any = "", *, most: int, whole: bool = False, **options: Any) -> None:
         self.checked = (forms.IntegerField if whole else forms.FloatField)(min_value=0, max_value=most, required=False)
         widget = forms.TextInput({"inputmode": "numeric" if whole else "decimal"})
         super().__init__(label, help_text, widget=widget, **options)
@@ -109,9 +114,10 @@ class Amount(Optional):
     def to_python(self, value: Any) -> Any:
         text = super().to_python(value)
         try:
-            return plain(text, "This") if text else None
+            return plain(text, gettext("This")) if text else None
         except ValueError as error:
-            raise forms.ValidationError(f"{error}.".replace("`", "")) from None
+            fault = Phrase("{fault}.", fault=error.args[0])
+            raise forms.ValidationError(translated(fault, gettext).replace("`", "")) from None
 
 
 class Share(Amount):
@@ -124,7 +130,7 @@ class Share(Amount):
         if (percent := super().to_python(value)) is None:
             return None
         if Decimal(percent) > 100:
-            raise forms.ValidationError("This must be between 0 and 100.")
+            raise forms.ValidationError(gettext("This must be between 0 and 100."))
         return float(Decimal(percent) / 100)
 
 
@@ -139,7 +145,7 @@ class Instant(Optional):
         try:
             return moment and moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
         except OverflowError:
-            raise forms.ValidationError("Enter a valid date and time.") from None
+            raise forms.ValidationError(gettext("Enter a valid date and time.")) from None
 
 
 class Json(forms.JSONField):
@@ -157,13 +163,13 @@ class Json(forms.JSONField):
         try:
             return msgspec.json.decode(value) if value and value.strip() else None
         except (msgspec.DecodeError, RecursionError) as error:
-            raise forms.ValidationError(f"This cannot be read as JSON: {error}.") from None
+            raise forms.ValidationError(gettext("This cannot be read as JSON: {error}.").format(error=error)) from None
 
 
 class _RowsWidget(forms.Widget):
     use_fieldset = True
 
-    def __init__(self, columns: Mapping[str, forms.Field], add: str, shares: bool) -> None:
+    def __init__(self, columns: Mapping[str, forms.Field], add: Any, shares: bool) -> None:
         super().__init__()
         self.columns, self.add, self.shares = columns, add, shares
 
@@ -188,7 +194,7 @@ class Rows(forms.Field):
     """A list of mappings, as a table to which rows are added."""
 
     def __init__(
-        self, label: str, help_text: str = "", *, add: str, shares: bool = False, **columns: forms.Field
+        self, label: Any, help_text: Any = "", *, add: Any, shares: bool = False, **columns: forms.Field
     ) -> None:
         self.columns = columns
         super().__init__(label=label, help_text=help_text, required=False, widget=_RowsWidget(columns, add, shares))
@@ -201,7 +207,10 @@ class Rows(forms.Field):
                 try:
                     cleaned[key] = field.clean(field.prepare_value(row.get(key)))
                 except forms.ValidationError as error:
-                    raise forms.ValidationError(f"Row {number}, {field.label}: {error.messages[0]}") from None
+                    fault = error.messages[0]
+                    raise forms.ValidationError(
+                        gettext("Row {number}, {label}: {fault}").format(number=number, label=field.label, fault=fault)
+                    ) from None
             rows.append({key: cell for key, cell in cleaned.items() if cell is not None})
         return rows
 
@@ -215,8 +224,8 @@ class Rows(forms.Field):
 class ModelList(Rows):
     """Item ids, in order."""
 
-    def __init__(self, label: str, help_text: str = "", *, add: str = "Add a model", **offered: Any) -> None:
-        super().__init__(label, help_text, add=add, model=ModelPicker("Model", **offered))
+    def __init__(self, label: Any, help_text: Any = "", *, add: Any = "", **offered: Any) -> None:
+        super().__init__(label, help_text, add=add or _("Add a model"), model=ModelPicker(_("Model"), **offered))
 
     def prepare_value(self, value: Any) -> Any:
         return [{"model": each} if isinstance(each, str) else each for each in value or ()]
@@ -228,9 +237,9 @@ class ModelList(Rows):
 class Metadata(Rows):
     """Keys, each with the values that it may have."""
 
-    def __init__(self, label: str, help_text: str = "") -> None:
-        key, values = Optional("Key", required=True), Values("Is one of", required=True)
-        super().__init__(label, help_text, add="Add a key", key=key, values=values)
+    def __init__(self, label: Any, help_text: Any = "") -> None:
+        key, values = Optional(_("Key"), required=True), Values(_("Is one of"), required=True)
+        super().__init__(label, help_text, add=_("Add a key"), key=key, values=values)
 
     def prepare_value(self, value: Any) -> Any:
         return [{"key": key, "values": each} for key, each in value.items()] if isinstance(value, dict) else value
@@ -238,16 +247,16 @@ class Metadata(Rows):
     def to_python(self, value: Any) -> Any:
         rows = super().to_python(value)
         if len(wanted := {row["key"]: row["values"] for row in rows}) < len(rows):
-            raise forms.ValidationError("A key is listed twice. Put all its values in one row.")
+            raise forms.ValidationError(gettext("A key is listed twice. Put all its values in one row."))
         return wanted
 
 
 class Headers(Rows):
     """HTTP headers, each with its value."""
 
-    def __init__(self, label: str, help_text: str = "") -> None:
-        name, value = Optional("Name", required=True), Optional("Value")
-        super().__init__(label, help_text, add="Add a header", name=name, value=value)
+    def __init__(self, label: Any, help_text: Any = "") -> None:
+        name, value = Optional(_("Name"), required=True), Optional(_("Value"))
+        super().__init__(label, help_text, add=_("Add a header"), name=name, value=value)
 
     def prepare_value(self, value: Any) -> Any:
         return [{"name": name, "value": each} for name, each in value.items()] if isinstance(value, dict) else value
@@ -255,5 +264,5 @@ class Headers(Rows):
     def to_python(self, value: Any) -> Any:
         rows = super().to_python(value)
         if len(headers := {row["name"]: row["value"] for row in rows}) < len(rows):
-            raise forms.ValidationError("A header is listed twice. Put all its values in one row.")
+            raise forms.ValidationError(gettext("A header is listed twice. Put all its values in one row."))
         return headers

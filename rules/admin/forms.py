@@ -2,28 +2,30 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 from django import forms
 from django.db.models import Model
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
-from routingplane.core.errors import Refusal, invalid_from
+from routingplane.core.errors import InvalidAt, Refusal, invalid_from
 from rules import workflow
 from rules.admin.fields import Optional
 
 T = TypeVar("T")
 # Not part of any policy, and changed without a form.
 _OPERATIONAL = ("in_service", "secret", "changed")
-_POSITION = re.compile(r"(?<=\(at )(?:rules|items|providers)\[\d+\]\.?")
+_POSITION = re.compile(r"^(?:rules|items|providers)\[\d+\]\.?")
 
 
 class Section(NamedTuple):
-    title: str
+    title: Any
     fields: Sequence[Any]
-    intro: str = ""
+    intro: Any = ""
     folded: bool = False
 
 
@@ -44,9 +46,16 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not False and value not in (None, "", [], {})}
 
 
-def in_words(refusal: Refusal) -> str:
-    """A row's position in the whole document means nothing to someone who is looking at a form."""
-    return _POSITION.sub("", refusal.message).replace(" (at )", "").replace("`", "")
+def in_words(refusal: Refusal, beside: str | None = None) -> str:
+    """A row's position in the whole document means nothing on a form. Nor does the name of the field it is `beside`."""
+    if isinstance(refusal, InvalidAt):
+        place = _POSITION.sub("", refusal.param or "")
+        refusal = InvalidAt(refusal.fault, "" if place == beside else place)
+    return refusal.translated(gettext).replace("`", "")
+
+
+def listed(labels: Iterable[Any]) -> str:
+    return ", ".join(map(str, labels))
 
 
 def _is_set(field: forms.BoundField) -> bool:
@@ -84,7 +93,7 @@ class RowForm(forms.ModelForm):
     def refuse(self, refusal: Refusal) -> None:
         name = re.sub(r"^\w+\[\d+\]\.|\[\d+\]$", "", refusal.param or "")
         if name in self.fields and not self[name].is_hidden:
-            self.add_error(name, in_words(refusal).replace(f" (at {name})", ""))
+            self.add_error(name, in_words(refusal, name))
         else:
             self.add_error(None, in_words(refusal))
 
@@ -92,19 +101,21 @@ class RowForm(forms.ModelForm):
         """The form comes back with the person's own values, and a second save is a knowing one."""
         if self.adding or self.data.get("seen") == self.initial["seen"]:
             return
-        differing = ", ".join(self.changes())
-        self.add_error(
-            None,
-            f"Someone else changed this {self.instance._meta.verbose_name} while you were editing it, so nothing was "
-            f"saved. {f'Your form differs from theirs in: {differing}. ' if differing else ''}"
-            "Open the page afresh to start from their version, or save again to replace it with yours.",
-        )
+        kind, differing = self.instance._meta.verbose_name, listed(self.changes())
+        sentences = [
+            gettext("Someone else changed this {kind} while you were editing it, so nothing was saved.").format(
+                kind=kind
+            ),
+            differing and gettext("Your form differs from theirs in: {differing}.").format(differing=differing),
+            gettext("Open the page afresh to start from their version, or save again to replace it with yours."),
+        ]
+        self.add_error(None, " ".join(filter(None, sentences)))
         self.data = self.data.copy()  # type: ignore[attr-defined]
         self.data["seen"] = self.initial["seen"]
 
-    def changes(self) -> list[str]:
+    def changes(self) -> list[Any]:
         names = [name for name in self.changed_data if name not in ("note", "confirm") and not self[name].is_hidden]
-        return [str(self[name].label) for name in names]
+        return [self[name].label for name in names]
 
     def write(self) -> None:
         if self.adding:
@@ -121,7 +132,7 @@ class RowForm(forms.ModelForm):
 
 
 class PolicyForm(RowForm):
-    note = Optional("Reason for this change", "Optional. It is kept in the policy's history.", max_length=500)
+    note = Optional(_("Reason for this change"), _("Optional. It is kept in the policy's history."), max_length=500)
     confirm = forms.CharField(required=False)
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -136,7 +147,7 @@ class PolicyForm(RowForm):
     def full_clean(self) -> None:
         super().full_clean()
         if self.doubts and not self.errors and self.cleaned_data["confirm"] != self.confirmation():
-            self.add_error("confirm", "Confirm this first.")
+            self.add_error("confirm", gettext("Confirm this first."))
 
     def confirmation(self) -> str:
         """Confirming one doubt does not confirm another that arises afterwards."""
@@ -151,5 +162,7 @@ class RetiringForm(PolicyForm):
         model: type[Model] = type(self.instance)
         if self.adding and model._default_manager.filter(pk=key, retired=True).exists():
             noun = model._meta.verbose_name
-            raise forms.ValidationError(f"A deleted {noun} has this id. Restore it from the list's Deleted filter.")
+            raise forms.ValidationError(
+                gettext("A deleted {noun} has this id. Restore it from the list's Deleted filter.").format(noun=noun)
+            )
         return key

@@ -13,6 +13,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from routingplane.core.pages import page
@@ -31,17 +33,21 @@ from rules.engine.vocabulary import AUTO, MAX_COUNT, SYSTEM_PROVIDER
 from rules.models import Rule
 from rules.review.describe import target_in_words
 
-_LIMIT_WORDS = {"rpm": "requests/min", "tpm": "tokens/min", "max_parallel": "at once"}
+_LIMIT_WORDS = {
+    "rpm": _("{limit:,} requests/min"),
+    "tpm": _("{limit:,} tokens/min"),
+    "max_parallel": _("{limit:,} at once"),
+}
 
 
 class _AnyItemAdmin(CatalogAdmin):
     search_fields = ("id", "name", "model")
     list_select_related = ("provider",)
     sortable_by = ()
-    position = "order"
-    deleting = (
-        "It leaves the policy, and requests that ask for it are rejected. Past decisions and the ledger keep it, "
-        "and it can be restored from the Deleted filter."
+    position, position_name = "order", _("order")
+    deleting = _(
+        "It leaves the policy, and requests that ask for it are rejected. Past decisions and the ledger keep "
+        "it, and it can be restored from the Deleted filter."
     )
 
     def get_ordering(self, request: HttpRequest) -> list[Any]:
@@ -62,53 +68,57 @@ class _AnyItemAdmin(CatalogAdmin):
     def obstacles(self, rows: Sequence[Item]) -> list[Link]:
         ids = [row.id for row in rows]
         if AUTO in ids:
-            return [Link("Auto is built in: leave it out of the selection", address(VirtualModel, "changelist"))]
+            return [
+                Link(gettext("Auto is built in: leave it out of the selection"), address(VirtualModel, "changelist"))
+            ]
         uses, going = uses_of(ids), {address(VirtualModel, "change", key) for key in ids}
         staying = ((row, use) for row in rows for use in uses.get(row.id, ()) if use.url not in going)
-        return [Link(f'{use.text} uses "{row}"', use.url) for row, use in staying]
+        return [
+            Link(gettext('{place} uses "{model}"').format(place=use.text, model=row), use.url) for row, use in staying
+        ]
 
     def cautions(self, rows: Sequence[Item]) -> list[str]:
         return [users] if (users := users_who_chose([row.id for row in rows])) else []
 
-    @admin.display(description="Model")
+    @admin.display(description=_("Model"))
     def item(self, row: Item) -> str:
         return titled(row, row.id if row.model in ("", row.id) else f"{row.id} · {row.model}")
 
-    @admin.display(description="State")
+    @admin.display(description=_("State"))
     def state(self, row: Item) -> str:
         now = timezone.now()
         states = [
-            row.retired and badge("deleted"),
-            not row.enabled and badge("disabled"),
-            not row.in_service and badge("out of service", "bad"),
-            not row.provider.in_service and badge("provider is out", "bad"),
-            service.service.get().cooling.get(row.id, now) > now and badge("cooling down", "warn"),
+            row.retired and badge(gettext("deleted")),
+            not row.enabled and badge(gettext("disabled")),
+            not row.in_service and badge(gettext("out of service"), "bad"),
+            not row.provider.in_service and badge(gettext("provider is out"), "bad"),
+            service.service.get().cooling.get(row.id, now) > now and badge(gettext("cooling down"), "warn"),
         ]
-        return format_html_join(" ", "{}", ([each] for each in states if each)) or badge("in service", "good")
+        return format_html_join(" ", "{}", ([each] for each in states if each)) or badge(gettext("in service"), "good")
 
-    @admin.display(description="Order")
+    @admin.display(description=_("Order"))
     def edit_order(self, row: Item) -> str:
-        return "first" if row.id == AUTO else self.position_input(row)
+        return gettext("first") if row.id == AUTO else self.position_input(row)
 
-    @admin.action(description="Enable", permissions=["change"])
+    @admin.action(description=_("Enable"), permissions=["change"])
     def enable(self, request: HttpRequest, rows: QuerySet) -> None:
-        self.set_all(request, rows, "Enabled", enabled=True)
+        self.set_all(request, rows, _("Enabled {subject}"), enabled=True)
 
-    @admin.action(description="Disable", permissions=["change"])
+    @admin.action(description=_("Disable"), permissions=["change"])
     def disable(self, request: HttpRequest, rows: QuerySet) -> HttpResponse | None:
         enabled = list(rows.filter(enabled=True))
         if not request.POST.get("post") and (effects := effects_of_disabling(enabled)):
             selected = request.POST.getlist(ACTION_CHECKBOX_NAME)
             context = {"subject": self.named(enabled), "cautions": effects[:SHOWN], "selected": selected}
-            return self.render(request, "rules/editing/disable.html", "Disable", **context)
-        self.set_all(request, rows, "Disabled", enabled=False)
+            return self.render(request, "rules/editing/disable.html", gettext("Disable"), **context)
+        self.set_all(request, rows, _("Disabled {subject}"), enabled=False)
         return None
 
 
 @admin.register(Item)
 class ItemAdmin(_AnyItemAdmin):
     form = ItemForm
-    intro = "The models that serve requests, in the order that users see them. Auto is under Virtual models."
+    intro = _("The models that serve requests, in the order that users see them. Auto is under Virtual models.")
     list_display = ("item", "provider", "tier", "rate", "window", "can", "state", "order")
     list_filter = (
         RetiredFilter,
@@ -133,9 +143,9 @@ class ItemAdmin(_AnyItemAdmin):
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        links = [Link("Check prices", reverse("admin:catalog_item_prices"))]
+        links = [Link(gettext("Check prices"), reverse("admin:catalog_item_prices"))]
         if self.has_add_permission(request):
-            links.append(Link("Add from the catalogue", reverse("admin:catalog_item_catalogue")))
+            links.append(Link(gettext("Add from the catalogue"), reverse("admin:catalog_item_catalogue")))
         return super().changelist_view(request, {"links": links})
 
     def changeform_view(self, request: HttpRequest, object_id: str | None = None, *args: Any, **options: Any) -> Any:
@@ -155,17 +165,17 @@ class ItemAdmin(_AnyItemAdmin):
         context = super().form_context(request, row)
         return context if row else context | {"intro": "", "suggest_catalogue": "listing" not in request.GET}
 
-    @admin.display(description="Price per million tokens")
+    @admin.display(description=_("Price per million tokens"))
     def rate(self, row: Item) -> str:
-        return price_in_words(row.price, category=row.category) or badge("unpriced", "warn")
+        return price_in_words(row.price, category=row.category) or badge(gettext("unpriced"), "warn")
 
-    @admin.display(description="Window and limits")
+    @admin.display(description=_("Window and limits"))
     def window(self, row: Item) -> str:
-        limits = ([f"{limit:,} {words}"] for name, words in _LIMIT_WORDS.items() if (limit := getattr(row, name)))
+        limits = ([words.format(limit=limit)] for name, words in _LIMIT_WORDS.items() if (limit := getattr(row, name)))
         beneath = format_html_join("", '<span class="rp-beneath rp-nowrap">{}</span>', limits)
         return format_html("{}{}", f"{row.context_window:,}" if row.context_window else "", beneath)
 
-    @admin.display(description="Can do")
+    @admin.display(description=_("Can do"))
     def can(self, row: Item) -> str:
         return ", ".join(row.capabilities if row.category == "llm" else [row.category, *row.capabilities])
 
@@ -174,9 +184,9 @@ class ItemAdmin(_AnyItemAdmin):
 class VirtualModelAdmin(_AnyItemAdmin):
     form = VirtualModelForm
     form_template = "rules/editing/virtual_model.html"
-    intro = (
-        "A virtual model is a name for a choice among other models. A request for it tries the rules that serve it, "
-        "then its own target."
+    intro = _(
+        "A virtual model is a name for a choice among other models. A request for it tries the rules that "
+        "serve it, then its own target."
     )
     list_display = ("item", "sends_to", "rules", "rate", "state", "order")
     list_filter = (RetiredFilter, "enabled")
@@ -193,32 +203,41 @@ class VirtualModelAdmin(_AnyItemAdmin):
         return changelist
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        links = [Link("Add a virtual model", address(VirtualModel, "add"))] if self.has_add_permission(request) else []
+        links = (
+            [Link(gettext("Add a virtual model"), address(VirtualModel, "add"))]
+            if self.has_add_permission(request)
+            else []
+        )
         return super().changelist_view(request, {"links": links})
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         context = super().form_context(request, row)
         if row and row.id == AUTO:
-            context["intro"] = "Auto picks a real model for each request, by its rules and then by its fallbacks."
+            context["intro"] = gettext(
+                "Auto picks a real model for each request, by its rules and then by its fallbacks."
+            )
         return context | {"rules_url": _rules_url(row)} if row else context
 
-    @admin.display(description="Sends to, if no rule decides")
+    @admin.display(description=_("Sends to, if no rule decides"))
     def sends_to(self, row: Any) -> str:
         if row.id == AUTO:
-            return "the request's tier, else the fallbacks"
+            return gettext("the request's tier, else the fallbacks")
         try:
             words = target_in_words(convert(row.target, Target), row.names)
         except Invalid as error:
-            return format_html('<span class="rp-bad">This is not a valid target: {}</span>', in_words(error))
+            return format_html(
+                '<span class="rp-bad">{}</span>',
+                gettext("This is not a valid target: {fault}").format(fault=in_words(error)),
+            )
         return format_html('<span class="rp-words">{}</span>', words)
 
-    @admin.display(description="Rules")
+    @admin.display(description=_("Rules"))
     def rules(self, row: Any) -> str:
         return format_html('<a class="rp-link" href="{}">{}</a>', _rules_url(row), f"{row.rule_count:,}")
 
-    @admin.display(description="Credits per million tokens")
+    @admin.display(description=_("Credits per million tokens"))
     def rate(self, row: Item) -> str:
-        return price_in_words(row.credits, "") or "the serving model's"
+        return price_in_words(row.credits, "") or gettext("the serving model's")
 
 
 def _rules_url(row: Item) -> str:

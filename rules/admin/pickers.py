@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.utils.translation import gettext
+
 from rules.catalog.models import Item
 from rules.engine.vocabulary import SYSTEM_PROVIDER
 
@@ -11,11 +13,12 @@ def price_in_words(rates: dict[str, Any] | None, unit: str = "$", category: str 
     rates = rates or {}
     parts = []
     if rates.get("input") is not None and category == "embedding":
-        parts.append(f"{unit}{rates['input']} in")
+        parts.append(gettext("{input} in").format(input=f"{unit}{rates['input']}"))
     elif rates.get("input") is not None and rates.get("output") is not None:
-        parts.append(f"{unit}{rates['input']} in, {unit}{rates['output']} out")
+        both = {name: f"{unit}{rates[name]}" for name in ("input", "output")}
+        parts.append(gettext("{input} in, {output} out").format(**both))
     if rates.get("per_call") is not None:
-        parts.append(f"{unit}{rates['per_call']} a call")
+        parts.append(gettext("{amount} a call").format(amount=f"{unit}{rates['per_call']}"))
     return ", ".join(parts)
 
 
@@ -24,16 +27,22 @@ def model_options() -> list[dict[str, str]]:
 
 
 def _option(item: Item) -> dict[str, str]:
-    # First, since a narrow picker cuts off the end.
-    state = "Disabled: " if not item.enabled else "" if item.in_service else "Out of service: "
+    name = str(item)
+    if not (item.enabled and item.in_service):
+        # The state comes first, since a narrow picker cuts off the end.
+        name = (
+            gettext("Out of service: {name}").format(name=name)
+            if item.enabled
+            else gettext("Disabled: {name}").format(name=name)
+        )
     if item.provider_id == SYSTEM_PROVIDER:
-        return {"id": item.id, "label": f"{state}{item}", "group": "Virtual models", "kind": "virtual"}
+        return {"id": item.id, "label": name, "group": gettext("Virtual models"), "kind": "virtual"}
     notes = [
         item.tier if item.category == "llm" else item.category,
-        price_in_words(item.price, category=item.category) or "unpriced",
+        price_in_words(item.price, category=item.category) or gettext("unpriced"),
         "reasoning" if "reasoning" in item.capabilities else "",
     ]
-    label = f"{state}{item} ({' · '.join(note for note in notes if note)})"
+    label = f"{name} ({' · '.join(note for note in notes if note)})"
     return {"id": item.id, "label": label, "group": str(item.provider), "kind": item.category}
 
 

@@ -11,7 +11,11 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Collate
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils import translation
 from django.utils.html import format_html
+from django.utils.text import capfirst, format_lazy
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core import database
 from routingplane.core.errors import Conflict, Invalid
@@ -39,45 +43,63 @@ class PolicyAdmin(RowAdmin):
     show_full_result_count = True
     position = ""
     """The column that orders the rows, if it can be edited in the list."""
+    position_name: Any = ""
 
     @contextmanager
     def changing(self, request: HttpRequest) -> Iterator[Change]:
         change, known = Change(), set(_findings())
         with publish.editing(request.user.get_username()) as edit:
             yield change
-            edit.note = f"{change.reason} ({change.what})" if change.reason else change.what
+            with translation.override(None):
+                edit.note = f"{change.reason} ({change.what})" if change.reason else str(change.what)
         if edit.published:
-            messages.success(request, f"{change.what}: live as version {edit.version}.")
+            messages.success(
+                request, gettext("{what}: live as version {version}.").format(what=change.what, version=edit.version)
+            )
         elif edit.drafted:
-            messages.success(request, f"{change.what}: saved to the draft. Version {edit.version} is still live.")
+            messages.success(
+                request,
+                gettext("{what}: saved to the draft. Version {version} is still live.").format(
+                    what=change.what, version=edit.version
+                ),
+            )
         else:
-            messages.info(request, f"Saved. The policy is the same as version {edit.version}, which is live.")
+            messages.info(
+                request,
+                gettext("Saved. The policy is the same as version {version}, which is live.").format(
+                    version=edit.version
+                ),
+            )
         # A change to one row is often felt in others: a rule hides those after it, and a model is their target.
         saved = change.row.pk if isinstance(change.row, Rule) else ""
         found = [each for each in _findings() if each not in known or each.rule == saved]
         for finding in found[:_WARNED]:
             messages.warning(request, str(finding))
         if more := len(found[_WARNED:]):
-            messages.warning(request, f"And {more:,} more: the rule list shows them all.")
+            messages.warning(request, gettext("And {count:,} more: the rule list shows them all.").format(count=more))
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         drafts = workflow.state().enabled
-        return {"effect": "Saving adds this to the draft." if drafts else "Saving makes this live at once."}
+        return {
+            "effect": gettext("Saving adds this to the draft.")
+            if drafts
+            else gettext("Saving makes this live at once.")
+        }
 
-    def set_all(self, request: HttpRequest, rows: QuerySet, verb: str, **values: Any) -> None:
+    def set_all(self, request: HttpRequest, rows: QuerySet, what: Any, **values: Any) -> None:
+        """`what` is a lazy sentence with a place for the `subject`."""
         with self.attempting(request) as change:
-            change.what = f"{verb} {self.named(list(rows))}"
+            change.what = format_lazy(what, subject=self.named(list(rows)))
             rows.update(**values)
 
     def position_input(self, row: Any) -> str:
         """It belongs to a form of its own, so that Enter does not run a bulk action."""
         return format_html(
             '<input class="rp-input rp-position" form="positions" type="number" name="to.{0}" value="{1}" '
-            'aria-label="{2} of {3}"><input form="positions" type="hidden" name="from.{0}" value="{1}">',
+            'aria-label="{2}"><input form="positions" type="hidden" name="from.{0}" value="{1}">',
             row.pk,
             getattr(row, self.position),
-            self.position.capitalize(),
-            row,
+            capfirst(gettext("{column} of {name}").format(column=self.position_name, name=row)),
         )
 
     def get_list_display(self, request: HttpRequest) -> Any:
@@ -100,10 +122,20 @@ class PolicyAdmin(RowAdmin):
             rows = self.model.objects.in_bulk(moved)
             for key, text in moved.items():
                 if key not in rows or str(getattr(rows[key], self.position)) != request.POST.get(f"from.{key}"):
-                    raise Conflict(f'Someone else changed "{key}" while you were editing the list.')
+                    raise Conflict(
+                        gettext('Someone else changed "{name}" while you were editing the list.').format(name=key)
+                    )
                 try:
                     self.model.objects.filter(pk=key).update(**{self.position: _POSITION.clean(text)})
                 except forms.ValidationError as error:
-                    raise Invalid(f'The {self.position} of "{rows[key]}": {error.messages[0]}') from None
-            change.what = f"Changed the {self.position} of {self.named(list(rows.values()))}"
+                    raise Invalid(
+                        gettext('The {column} of "{name}": {fault}').format(
+                            column=self.position_name, name=rows[key], fault=error.messages[0]
+                        )
+                    ) from None
+            change.what = format_lazy(
+                _("Changed the {column} of {subject}"),
+                column=self.position_name,
+                subject=self.named(list(rows.values())),
+            )
         return redirect(request.get_full_path())

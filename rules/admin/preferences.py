@@ -4,6 +4,8 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from rules import preferences
 from rules.admin.base import RowAdmin, badge
@@ -22,21 +24,21 @@ def _names(column: str) -> list[str]:
 
 class PreferenceForm(RowForm):
     layout = (
-        Section("User", ("user_id",)),
-        Section("The user's model for each scene", _names("defaults"), "For requests that name no model."),
-        Section("The user's model for each tier", _names("tiers")),
+        Section(_("User"), ("user_id",)),
+        Section(_("The user's model for each scene"), _names("defaults"), _("For requests that name no model.")),
+        Section(_("The user's model for each tier"), _names("tiers")),
         Section(
-            "Operator's override",
+            _("Operator's override"),
             ("override_enabled", *_names("override")),
-            "While it is on, it comes before the user's model for a scene. A service cannot change it.",
+            _("While it is on, it comes before the user's model for a scene. A service cannot change it."),
         ),
     )
 
     class Meta:
         model = Preference
         fields = ("user_id", "override_enabled")
-        labels = {"override_enabled": "Override is on"}
-        help_texts = {"user_id": "Exactly as callers send it."}
+        labels = {"user_id": _("User"), "override_enabled": _("Override is on")}
+        help_texts = {"user_id": _("Exactly as callers send it.")}
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -47,11 +49,11 @@ class PreferenceForm(RowForm):
                     "auto": key in ROUTED_SCENES,
                     "virtual": column != "tiers",
                 }
-                self.fields[f"{column}.{key}"] = ModelPicker(key, blank="No choice", **offered)
+                self.fields[f"{column}.{key}"] = ModelPicker(key, blank=gettext("No choice"), **offered)
         named = {name: item for name, item in self.initial.items() if "." in name}
         self._deleted = set(Item.objects.filter(id__in=named.values(), retired=True).values_list("id", flat=True))
         for name in (name for name, item in named.items() if item in self._deleted):
-            self.fields[name].help_text = "This model has been deleted. Saving clears the choice."
+            self.fields[name].help_text = gettext("This model has been deleted. Saving clears the choice.")
 
     def stored(self) -> dict[str, Any]:
         return {f"{column}.{key}": item for column in _MAPS for key, item in getattr(self.instance, column).items()}
@@ -75,24 +77,24 @@ def _listed(chosen: dict[str, str]) -> str:
 @admin.register(Preference)
 class PreferenceAdmin(RowAdmin):
     form = PreferenceForm
-    intro = "What single users get when they name no model. Changes here apply at once, even in review mode."
+    intro = _("What single users get when they name no model. Changes here apply at once, even in review mode.")
     list_display = ("user_id", "by_scene", "by_tier", "overridden")
     list_filter = ("override_enabled",)
     search_fields = ordering = ("user_id",)
-    deleting = "The policy's defaults will apply. This cannot be undone."
+    deleting = _("The policy's defaults will apply. This cannot be undone.")
 
     def remove(self, rows: QuerySet) -> None:
         for user_id in list(rows.values_list("user_id", flat=True)):
             preferences.forget(user_id)
 
-    @admin.display(description="By scene")
+    @admin.display(description=_("By scene"))
     def by_scene(self, row: Preference) -> str:
         return _listed(row.defaults)
 
-    @admin.display(description="By tier")
+    @admin.display(description=_("By tier"))
     def by_tier(self, row: Preference) -> str:
         return _listed(row.tiers)
 
-    @admin.display(description="Override")
+    @admin.display(description=_("Override"))
     def overridden(self, row: Preference) -> str:
         return badge(_listed(row.override), "warn") if row.override_enabled and row.override else ""

@@ -1,6 +1,7 @@
 """What an unsaved rule form would do."""
 
 from django.http import QueryDict
+from django.utils.translation import gettext
 
 from routingplane.core.errors import Invalid
 from rules import draft
@@ -15,7 +16,7 @@ def rule_from(data: QueryDict) -> parts.Rule:
     key = data.get("row", "")
     stored = Rule.objects.filter(id=key).first() if "\0" not in key else None
     if key and not stored:
-        raise Invalid(f'The rule "{key}" has been deleted.')
+        raise Invalid(gettext('The rule "{name}" has been deleted.').format(name=key))
     form = RuleForm(data, instance=stored)
     if faults := form.faults():
         raise Invalid(" ".join(faults))

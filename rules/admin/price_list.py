@@ -13,6 +13,9 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.text import format_lazy
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Conflict, Invalid, Unavailable
 from rules.admin import rates
@@ -45,7 +48,7 @@ def _open(request: HttpRequest) -> Catalogue:
     try:
         return catalogue()
     except Unavailable as error:
-        messages.error(request, error.message)
+        messages.error(request, error.translated(gettext))
         return Catalogue([])
 
 
@@ -78,14 +81,14 @@ def search(admin: PolicyAdmin, request: HttpRequest) -> HttpResponse:
         for seller, listing in found[:SHOWN]
     ]
     context: dict[str, Any] = {"query": query, "rows": rows, "count": len(found), "release": version("genai-prices")}
-    return admin.render(request, "rules/editing/catalogue.html", "Add from the catalogue", **context)
+    return admin.render(request, "rules/editing/catalogue.html", gettext("Add from the catalogue"), **context)
 
 
 def prefill(request: HttpRequest, form: ItemForm) -> None:
     listed = _open(request)
     seller = listed.sellers.get(request.GET.get("seller", ""))
     if not seller or not (listing := listed.find(seller, request.GET["listing"])):
-        messages.warning(request, "The catalogue has no such model, so nothing was filled in.")
+        messages.warning(request, gettext("The catalogue has no such model, so nothing was filled in."))
         return
     # Bedrock has no "regional." ids: the catalogue's word stands for "us.", "eu." and the like.
     model = re.sub(r"^regional\.", "us.", listing.id)
@@ -103,10 +106,12 @@ def prefill(request: HttpRequest, form: ItemForm) -> None:
         context_window=traits.context_window,
         max_output=traits.max_output,
     )
-    if traits.like:
-        form.ask_for_capabilities(f"It is too new for the catalogue to have them, so they are those of {traits.like}.")
+    if model := traits.like:
+        form.ask_for_capabilities(
+            gettext("It is too new for the catalogue to have them, so they are those of {model}.").format(model=model)
+        )
     elif traits.capabilities is None:
-        form.ask_for_capabilities("The catalogue has neither its capabilities nor its output limit.")
+        form.ask_for_capabilities(gettext("The catalogue has neither its capabilities nor its output limit."))
     form.remarks = list(_remarks(listing))
     _choose_provider(form, seller, preset, [each for each, its in _sellers(listed).items() if its is seller])
 
@@ -118,21 +123,29 @@ def _choose_provider(form: ItemForm, seller: Seller, preset: Preset | None, ours
     elif preset and not preset.blanks:
         reached = {"base_url": preset.address, "protocol": list(preset.protocols), "api_key_env": preset.key_variable}
         form.offer_new_provider({"id": seller.id, "name": preset.name, **reached})
-        form.remarks.append(f"The provider will be added too. The gateway takes its key from {preset.key_variable}.")
+        form.remarks.append(
+            gettext("The provider will be added too. The gateway takes its key from {key_variable}.").format(
+                key_variable=preset.key_variable
+            )
+        )
     else:
         form.offer_new_provider({"id": seller.id, "name": seller.name})
-        form.remarks.append("The provider will be added too. To call it through the gateway, complete it afterwards.")
+        form.remarks.append(
+            gettext("The provider will be added too. To call it through the gateway, complete it afterwards.")
+        )
 
 
 def _remarks(listing: Listing) -> Iterator[str]:
     if not listing.price:
-        yield "The catalogue has no full price for this model. It stays unpriced unless you type one."
+        yield gettext("The catalogue has no full price for this model. It stays unpriced unless you type one.")
     if listing.by_the_hour:
-        yield "Its price depends on the time of day. The highest is filled in."
+        yield gettext("Its price depends on the time of day. The highest is filled in.")
     if listing.other_charges:
-        yield f"The provider also charges for {series(listing.other_charges)}, which these rates do not cover."
+        yield gettext("The provider also charges for {other_charges}, which these rates do not cover.").format(
+            other_charges=series(listing.other_charges)
+        )
     if listing.deprecated:
-        yield "The provider has deprecated this model."
+        yield gettext("The provider has deprecated this model.")
 
 
 def _compare(listed: Catalogue) -> Iterator[Comparison]:
@@ -156,7 +169,7 @@ def prices(admin: PolicyAdmin, request: HttpRequest) -> HttpResponse:
     return admin.render(
         request,
         "rules/editing/prices.html",
-        "Prices against the catalogue",
+        gettext("Prices against the catalogue"),
         differing=[each for each in compared if each.differences],
         unlisted=[each.item for each in compared if not each.listing],
         agreeing=sum(1 for each in compared if each.listing and not each.differences),
@@ -166,12 +179,14 @@ def prices(admin: PolicyAdmin, request: HttpRequest) -> HttpResponse:
 
 def _adopt(admin: PolicyAdmin, request: HttpRequest, listed: Catalogue) -> None:
     if not (seen := set(request.POST.getlist("seen"))):
-        messages.warning(request, "Tick the models whose price should change.")
+        messages.warning(request, gettext("Tick the models whose price should change."))
         return
     with admin.attempting(request) as change:
         chosen = [(each.item, each.listing) for each in _compare(listed) if each.listing and each.seen in seen]
         if len(chosen) < len(seen):
-            raise Conflict("One of these models has changed since you opened the page. Look at it again.")
+            raise Conflict(gettext("One of these models has changed since you opened the page. Look at it again."))
         for item, listing in chosen:
             Item.objects.filter(id=item.id).update(price=listing.price)
-        change.what = f"Took the catalogue's price for {admin.named([item for item, _ in chosen])}"
+        change.what = format_lazy(
+            _("Took the catalogue's price for {subject}"), subject=admin.named([item for item, _listing in chosen])
+        )

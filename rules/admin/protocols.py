@@ -3,8 +3,11 @@
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
+from rules.review.describe import series
 
 NAMES = {
     "chat": "OpenAI Chat Completions",
@@ -15,17 +18,17 @@ NAMES = {
 }
 
 
-def protocol_fields(blank: str = "") -> dict[str, forms.Field]:
+def protocol_fields(blank: Any = "") -> dict[str, forms.Field]:
     """`blank` says what no protocol means, where that may be chosen."""
     return {
         "protocol": forms.ChoiceField(
-            label="Protocol",
+            label=_("Protocol"),
             choices=[*([("", blank)] if blank else []), *NAMES.items()],
             required=False,
-            help_text="A request in a protocol that it does not speak is translated to this one.",
+            help_text=_("A request in a protocol that it does not speak is translated to this one."),
         ),
         "other_protocols": forms.MultipleChoiceField(
-            label="Also speaks", choices=list(NAMES.items()), widget=forms.CheckboxSelectMultiple, required=False
+            label=_("Also speaks"), choices=list(NAMES.items()), widget=forms.CheckboxSelectMultiple, required=False
         ),
     }
 
@@ -35,7 +38,7 @@ def listed(stored: Any) -> list[str]:
 
 
 def protocols_in_words(stored: Any) -> str:
-    return " or ".join(NAMES.get(each, str(each)) for each in listed(stored) or ["chat"])
+    return series((NAMES.get(each, each) for each in listed(stored) or ["chat"]), "or")
 
 
 def protocols_to_fields(stored: Any) -> dict[str, Any]:
@@ -46,7 +49,7 @@ def protocols_to_fields(stored: Any) -> dict[str, Any]:
 def protocols_from_fields(values: dict[str, Any], stored: Any) -> list[str] | str | None:
     first, others = values["protocol"], values["other_protocols"]
     if others and not first:
-        raise Invalid("Choose the main protocol too.", "protocol")
+        raise Invalid(gettext("Choose the main protocol too."), "protocol")
     # Those that were there keep their order, so that saving a form untouched changes nothing.
     protocols = list(dict.fromkeys([first, *(each for each in listed(stored) if each in others), *others]))
     return protocols if len(protocols) > 1 else first or None

@@ -3,6 +3,8 @@
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from rules import snapshot, workflow
@@ -20,7 +22,7 @@ def vendor_options() -> dict[str, dict[str, Any]]:
     return {key: preset._asdict() | {"blanks": preset.blanks} for key, preset in PRESETS.items()}
 
 
-def _blank(name: str, label: str, example: str) -> forms.Field:
+def _blank(name: str, label: Any, example: Any, invalid: Any) -> forms.Field:
     return forms.RegexField(
         rf"\A(?:{BLANKS[name]})\Z",
         label=label,
@@ -28,70 +30,96 @@ def _blank(name: str, label: str, example: str) -> forms.Field:
         strip=True,
         max_length=200,
         help_text=example,
-        error_messages={"invalid": f"This is not a valid {name}."},
+        error_messages={"invalid": invalid},
     )
 
 
 class ProviderForm(RetiringForm):
     layout = (
-        Section("Provider", ("vendor", "name", "id", *BLANKS, "base_url", "protocol", "other_protocols")),
+        Section(_("Provider"), ("vendor", "name", "id", *BLANKS, "base_url", "protocol", "other_protocols")),
         Section(
-            "Credentials",
+            _("Credentials"),
             ("auth", "api_key_env", "api_key", "remove_key"),
-            "Needed only if calls to this provider go through the gateway.",
+            _("Needed only if calls to this provider go through the gateway."),
         ),
-        Section("Caching, retries and headers", ("cache", "retries", "dialect", "drop", "headers"), folded=True),
+        Section(_("Caching, retries and headers"), ("cache", "retries", "dialect", "drop", "headers"), folded=True),
     )
     vendor = forms.ChoiceField(
-        choices=[("", "Another: type its address"), *((key, each.name) for key, each in PRESETS.items())],
+        label=_("Vendor"),
+        choices=[("", _("Another: type its address")), *((key, each.name) for key, each in PRESETS.items())],
         required=False,
-        help_text="It settles the address and the protocol.",
+        help_text=_("It settles the address and the protocol."),
     )
-    region = _blank("region", "Region", "Such as us-east-1 on AWS, or europe-west4 on Google Cloud.")
-    project = _blank("project", "Google Cloud project", "Its id, such as acme-prod.")
-    resource = _blank("resource", "Azure resource", "The first part of its address, such as acme-eu.")
-    server = _blank("server", "Server", "With its port and no path, such as http://gpu-1:8000")
+    region = _blank(
+        "region",
+        _("Region"),
+        _("Such as us-east-1 on AWS, or europe-west4 on Google Cloud."),
+        _("This is not a valid region."),
+    )
+    project = _blank(
+        "project", _("Google Cloud project"), _("Its id, such as acme-prod."), _("This is not a valid project.")
+    )
+    resource = _blank(
+        "resource",
+        _("Azure resource"),
+        _("The first part of its address, such as acme-eu."),
+        _("This is not a valid resource."),
+    )
+    server = _blank(
+        "server",
+        _("Server"),
+        _("With its port and no path, such as http://gpu-1:8000"),
+        _("This is not a valid server."),
+    )
     auth = forms.ChoiceField(
-        label="Signs in with",
+        label=_("Signs in with"),
         choices=[
-            ("", "what is usual for the vendor"),
-            ("key", "an API key"),
-            ("aws", "the server's AWS credentials"),
-            ("google", "the server's Google credentials"),
-            ("azure", "the server's Entra credentials"),
+            ("", _("what is usual for the vendor")),
+            ("key", _("an API key")),
+            ("aws", _("the server's AWS credentials")),
+            ("google", _("the server's Google credentials")),
+            ("azure", _("the server's Entra credentials")),
         ],
         required=False,
     )
     api_key = secrets.KeyField()
-    remove_key = tick("Remove the stored key")
+    remove_key = tick(_("Remove the stored key"))
     cache = forms.ChoiceField(
-        label="Cache marks",
-        choices=[("auto", "where they pay"), ("5m", "for 5 minutes"), ("1h", "for an hour"), ("off", "never")],
+        label=_("Cache marks"),
+        choices=[
+            ("auto", _("where they pay")),
+            ("5m", _("for 5 minutes")),
+            ("1h", _("for an hour")),
+            ("off", _("never")),
+        ],
         initial="auto",
-        help_text="The gateway adds them, for models that cache only what is marked.",
+        help_text=_("The gateway adds them, for models that cache only what is marked."),
     )
     retries = forms.IntegerField(
+        label=_("Retries"),
         min_value=0,
         max_value=parts.MAX_RETRIES,
         initial=1,
-        help_text="After a dropped connection or an overload, when no other model is left.",
+        help_text=_("After a dropped connection or an overload, when no other model is left."),
     )
     dialect = forms.ChoiceField(
-        label="Output limit in chat",
-        choices=[("", "by the address"), ("openai", "max_completion_tokens"), ("classic", "max_tokens")],
+        label=_("Output limit in chat"),
+        choices=[("", _("by the address")), ("openai", "max_completion_tokens"), ("classic", "max_tokens")],
         required=False,
-        help_text="The name under which it is sent.",
+        help_text=_("The name under which it is sent."),
     )
-    drop = Values("Leave out", "Top-level fields and hosted tools that it refuses, such as: user, web_search")
-    headers = Headers("Headers", "Sent with every call. Never a secret: they are kept in the policy and its history.")
+    drop = Values(_("Leave out"), _("Top-level fields and hosted tools that it refuses, such as: user, web_search"))
+    headers = Headers(
+        _("Headers"), _("Sent with every call. Never a secret: they are kept in the policy and its history.")
+    )
 
     class Meta:
         model = Provider
         fields = ("id", "name", "base_url", "api_key_env", "dialect", "cache", "retries")
         help_texts = {
-            "id": "It cannot be changed later.",
-            "base_url": "Such as https://llm.example.com/v1. Needed only for the gateway.",
-            "api_key_env": "A variable on the server with API_KEY in its name.",
+            "id": _("It cannot be changed later."),
+            "base_url": _("Such as https://llm.example.com/v1. Needed only for the gateway."),
+            "api_key_env": _("A variable on the server with API_KEY in its name."),
         }
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -101,7 +129,11 @@ class ProviderForm(RetiringForm):
         if not self.instance.secret:
             del self.fields["remove_key"]
         if not self.initial.get("vendor") and (preset := preset_at(self.instance.base_url)):
-            self.remarks.append(f"Choose the vendor {preset.name} to use the protocols that suit this address best.")
+            self.remarks.append(
+                gettext("Choose the vendor {preset} to use the protocols that suit this address best.").format(
+                    preset=preset.name
+                )
+            )
 
     def stored(self) -> dict[str, Any]:
         row = self.instance
@@ -118,7 +150,7 @@ class ProviderForm(RetiringForm):
     def clean_id(self) -> str:
         vendor = self.data.get("vendor", "")
         if not self.cleaned_data["id"] and vendor not in PRESETS:
-            raise forms.ValidationError("Give the provider an id, such as acme.")
+            raise forms.ValidationError(gettext("Give the provider an id, such as acme."))
         self.cleaned_data["id"] = self.cleaned_data["id"] or vendor
         return super().clean_id()
 
@@ -134,7 +166,7 @@ class ProviderForm(RetiringForm):
             elif values.get(name) == "":
                 values[name] = preset.usual.get(name, "") if preset else ""
                 if not values[name]:
-                    self.add_error(name, "This is required.")
+                    self.add_error(name, gettext("This is required."))
         if preset and not self.errors:
             self._apply(preset)
         return values
@@ -167,15 +199,17 @@ class ProviderForm(RetiringForm):
     def _check_key(self) -> None:
         row = self.instance
         if not row.base_url:
-            raise Invalid("A key is tied to the provider's address, so give that too.", "base_url")
+            raise Invalid(gettext("A key is tied to the provider's address, so give that too."), "base_url")
         if row.auth != "key":
-            raise Invalid("It does not sign in with a key. Choose that above, or leave this empty.", "api_key")
+            raise Invalid(gettext("It does not sign in with a key. Choose that above, or leave this empty."), "api_key")
         if workflow.state().enabled:
             live = next((each for each in snapshot.live.fresh().document.providers if each.id == row.id), None)
             if live and live.base_url and secrets.origin(live.base_url) != secrets.origin(row.base_url):
                 raise Invalid(
-                    "A key applies at once, so the live address would be left without one. "
-                    "Save and publish the new address first, then type its key.",
+                    gettext(
+                        "A key applies at once, so the live address would be left without one. Save and publish "
+                        "the new address first, then type its key."
+                    ),
                     "api_key",
                 )
 

@@ -7,6 +7,8 @@ import msgspec
 from django import forms
 from django.http import QueryDict
 from django.utils.text import slugify
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from rules.admin import conditions
@@ -32,7 +34,7 @@ def from_query(query: QueryDict) -> dict[str, Any]:
         if query.get("target"):
             values |= target_to_fields(msgspec.json.decode(query["target"], type=parts.Target))
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Invalid(f"The link's rule could not be read: {error}.") from None
+        raise Invalid(gettext("The link's rule could not be read: {error}.").format(error=error)) from None
     if "router" in values:
         values["router"] = str(registry.find(values["router"]) or "")
     return values
@@ -40,11 +42,11 @@ def from_query(query: QueryDict) -> dict[str, Any]:
 
 class RuleForm(TargetForm):
     row = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
-    scene = choice("Scene", ROUTED_SCENES, "any")
+    scene = choice(_("Scene"), ROUTED_SCENES, _("any"))
     serves = ModelList(
-        "Serves",
-        "The rule is tried for requests that ask for these. With none listed, it serves Auto.",
-        add="Add a virtual model",
+        _("Serves"),
+        _("The rule is tried for requests that ask for these. With none listed, it serves Auto."),
+        add=_("Add a virtual model"),
         category="none",
         auto=True,
         virtual=True,
@@ -53,11 +55,18 @@ class RuleForm(TargetForm):
     class Meta:
         model = Rule
         fields = ("name", "id", "scene", "priority", "enabled", "shadow")
+        labels = {
+            "name": _("Name"),
+            "id": _("Id"),
+            "priority": _("Priority"),
+            "enabled": _("Enabled"),
+            "shadow": _("Shadow"),
+        }
         help_texts = {
-            "name": "It appears in every decision that the rule makes.",
-            "id": "Made from the name if left empty. It cannot be changed later.",
-            "priority": "The highest is tried first.",
-            "shadow": "Only report what it would have chosen. It routes nothing.",
+            "name": _("It appears in every decision that the rule makes."),
+            "id": _("Made from the name if left empty. It cannot be changed later."),
+            "priority": _("The highest is tried first."),
+            "shadow": _("Only report what it would have chosen. It routes nothing."),
         }
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -77,12 +86,12 @@ class RuleForm(TargetForm):
     def clean(self) -> dict[str, Any]:
         values = super().clean()
         for name in conditions.left_empty(values, self.data.getlist("shown")):  # type: ignore[attr-defined]
-            self.add_error(name, "Fill in this condition, or remove it with the cross.")
+            self.add_error(name, gettext("Fill in this condition, or remove it with the cross."))
         if self.adding and values.get("id") == "" and "name" in values:
             if values["name"]:
                 values["id"] = _free_id(values["name"])
             else:
-                self.add_error("name", "Give the rule a name.")
+                self.add_error("name", gettext("Give the rule a name."))
         return values
 
     def complete(self) -> None:
@@ -91,13 +100,15 @@ class RuleForm(TargetForm):
         try:
             convert(values[conditions.NESTED] or {}, parts.Condition)
         except Invalid as error:
-            raise Invalid(error.message, conditions.NESTED) from None
+            raise Invalid(error.translated(gettext), conditions.NESTED) from None
         own = {name: values[name] for name in (*self.Meta.fields, "serves")}
         self.part = convert(own | {"condition": condition, "target": self.target()}, parts.Rule)
         self.instance.name, self.instance.serves = self.part.name, self.part.serves
         self.instance.condition, self.instance.target = to_plain(self.part.condition), to_plain(self.part.target)
         if self.adding and (twin := _twin_of(self.instance)):
-            self.doubts.append(f'The rule "{twin}" exists already, and is the same in everything but its id.')
+            self.doubts.append(
+                gettext('The rule "{twin}" exists already, and is the same in everything but its id.').format(twin=twin)
+            )
 
     def faults(self) -> list[str]:
         return [

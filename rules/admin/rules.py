@@ -9,6 +9,8 @@ from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, JsonResponse
 from django.urls import URLPattern, path
 from django.utils.html import format_html, format_html_join
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from unfold.views import ChangeList
 
 from routingplane.core.errors import Invalid
@@ -33,7 +35,7 @@ def _serving(scene: str) -> Q:
 
 
 class SceneFilter(admin.SimpleListFilter):
-    title, parameter_name = "scene", "scene"
+    title, parameter_name = _("scene"), "scene"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return choices(ROUTED_SCENES)
@@ -43,7 +45,7 @@ class SceneFilter(admin.SimpleListFilter):
 
 
 class ServesFilter(admin.SimpleListFilter):
-    title, parameter_name = "virtual model", "serves"
+    title, parameter_name = _("virtual model"), "serves"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         names, self.serving = model_names(), rules_by_virtual_model()
@@ -56,10 +58,10 @@ class ServesFilter(admin.SimpleListFilter):
 
 
 class FindingFilter(admin.SimpleListFilter):
-    title, parameter_name = "warnings", "warnings"
+    title, parameter_name = _("warnings"), "warnings"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [("yes", "With warnings")]
+        return [("yes", gettext("With warnings"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         return queryset.filter(id__in=[key for key in current_findings() if key]) if self.value() else queryset
@@ -89,16 +91,18 @@ class RuleList(ChangeList):
 class RuleAdmin(PolicyAdmin):
     form = RuleForm
     form_template = "rules/editing/rule.html"
-    intro = "For Auto or another virtual model, the first of its rules that matches and has a model that fits decides."
+    intro = _(
+        "For Auto or another virtual model, the first of its rules that matches and has a model that fits decides."
+    )
     list_before_template = "rules/editing/scenes.html"
     list_display = ("turn", "rule", "words", "applies_to", "priority")
     list_display_links = ("rule",)
     list_filter = (ServesFilter, SceneFilter, "enabled", "shadow", FindingFilter)
     search_fields = ("id", "name", "condition", "target")
     sortable_by = ()
-    position = "priority"
+    position, position_name = "priority", _("priority")
     actions = ("enable", "disable", "make_shadow", "stop_shadow", "delete_selected")
-    deleting = "Requests that it matched go on to the next rule. Rolling back the policy brings it back."
+    deleting = _("Requests that it matched go on to the next rule. Rolling back the policy brings it back.")
 
     def get_ordering(self, request: HttpRequest) -> list[Any]:
         return ["-priority", by_id()]
@@ -116,13 +120,18 @@ class RuleAdmin(PolicyAdmin):
         try:
             return from_query(request.GET) if request.method == "GET" else {}
         except Invalid as error:
-            messages.warning(request, error.message)
+            messages.warning(request, error.translated(gettext))
             return {}
 
     def form_context(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         context = super().form_context(request, row)
         if row:
-            copy = {"name": f"Copy of {row}", "scene": row.scene, "priority": row.priority, "shadow": int(row.shadow)}
+            copy = {
+                "name": gettext("Copy of {name}").format(name=row),
+                "scene": row.scene,
+                "priority": row.priority,
+                "shadow": int(row.shadow),
+            }
             copy |= {"when": json.dumps(row.condition or {}), "target": json.dumps(row.target)}
             query = urlencode(copy | {"serves": row.serves or []}, doseq=True)
             context |= {"findings": current_findings().get(row.id), "copy_url": f"{address(Rule, 'add')}?{query}"}
@@ -132,25 +141,30 @@ class RuleAdmin(PolicyAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         serves = f"?{urlencode({'serves': key})}" if (key := request.GET.get("serves")) else ""
-        links = [Link("Add a rule", address(Rule, "add") + serves)] if self.has_add_permission(request) else []
+        links = [Link(gettext("Add a rule"), address(Rule, "add") + serves)] if self.has_add_permission(request) else []
         return super().changelist_view(request, {"links": links})
 
     @admin.display(description="#")
     def turn(self, rule: Any) -> Any:
         return rule.turn or ""
 
-    @admin.display(description="Rule")
+    @admin.display(description=_("Rule"))
     def rule(self, rule: Rule) -> str:
         return titled(rule, rule.id)
 
-    @admin.display(description="What it does")
+    @admin.display(description=_("What it does"))
     def words(self, rule: Any) -> str:
         try:
             when = condition_in_words(convert(rule.condition or {}, parts.Condition))
             target = target_in_words(convert(rule.target, parts.Target), rule.names)
         except Invalid as error:
-            return format_html('<span class="rp-bad">This row is not a valid rule: {}</span>', in_words(error))
-        state = badge("disabled") if not rule.enabled else badge("shadow", "info") if rule.shadow else ""
+            return format_html(
+                '<span class="rp-bad">{}</span>',
+                gettext("This row is not a valid rule: {fault}").format(fault=in_words(error)),
+            )
+        state = (
+            badge(gettext("disabled")) if not rule.enabled else badge(gettext("shadow"), "info") if rule.shadow else ""
+        )
         warnings = format_html_join(
             "", '<span class="rp-beneath rp-warn">{}</span>', ([f.message] for f in rule.findings)
         )
@@ -158,30 +172,32 @@ class RuleAdmin(PolicyAdmin):
             '<span class="rp-words">{} {} → <span class="rp-strong">{}</span>{}</span>', state, when, target, warnings
         )
 
-    @admin.display(description="Serves")
+    @admin.display(description=_("Serves"))
     def applies_to(self, rule: Any) -> str:
         served = series(rule.names.get(key, key) for key in rule.serves or [AUTO])
-        return format_html('{}<span class="rp-beneath rp-nowrap">{}</span>', served, rule.scene or "all scenes")
+        return format_html(
+            '{}<span class="rp-beneath rp-nowrap">{}</span>', served, rule.scene or gettext("all scenes")
+        )
 
-    @admin.display(description="Priority")
+    @admin.display(description=_("Priority"))
     def edit_priority(self, rule: Rule) -> str:
         return self.position_input(rule)
 
-    @admin.action(description="Enable", permissions=["change"])
+    @admin.action(description=_("Enable"), permissions=["change"])
     def enable(self, request: HttpRequest, rules: QuerySet) -> None:
-        self.set_all(request, rules, "Enabled", enabled=True)
+        self.set_all(request, rules, _("Enabled {subject}"), enabled=True)
 
-    @admin.action(description="Disable", permissions=["change"])
+    @admin.action(description=_("Disable"), permissions=["change"])
     def disable(self, request: HttpRequest, rules: QuerySet) -> None:
-        self.set_all(request, rules, "Disabled", enabled=False)
+        self.set_all(request, rules, _("Disabled {subject}"), enabled=False)
 
-    @admin.action(description="Make shadow: report, but do not route", permissions=["change"])
+    @admin.action(description=_("Make shadow: report, but do not route"), permissions=["change"])
     def make_shadow(self, request: HttpRequest, rules: QuerySet) -> None:
-        self.set_all(request, rules, "Made a shadow of", shadow=True)
+        self.set_all(request, rules, _("Made a shadow of {subject}"), shadow=True)
 
-    @admin.action(description="End shadow: route for real", permissions=["change"])
+    @admin.action(description=_("End shadow: route for real"), permissions=["change"])
     def stop_shadow(self, request: HttpRequest, rules: QuerySet) -> None:
-        self.set_all(request, rules, "Ended the shadow of", shadow=False)
+        self.set_all(request, rules, _("Ended the shadow of {subject}"), shadow=False)
 
 
 def _words(request: HttpRequest) -> JsonResponse:
@@ -191,4 +207,4 @@ def _words(request: HttpRequest) -> JsonResponse:
     try:
         return JsonResponse({"words": rule_in_words(rule_from(data), model_names())})
     except Invalid as error:
-        return JsonResponse({"missing": error.message})
+        return JsonResponse({"missing": gettext("not complete yet. {fault}").format(fault=error.translated(gettext))})

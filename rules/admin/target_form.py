@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from routingplane.core.fields import choices
@@ -16,17 +18,17 @@ from rules.learning.models import Router
 
 # For each kind of target: its name, and the fields that describe it.
 KINDS = {
-    "model": ("One model", ("model",)),
-    "weights": ("Split by weight", ("weights",)),
-    "models": ("Split evenly", ("models",)),
-    "leastBusy": ("The least busy", ("leastBusy",)),
-    "tier": ("A tier", ("tier",)),
-    "cheapest": ("The cheapest", ("cheapest",)),
-    "fastest": ("The fastest", ("fastest",)),
-    "learned": ("A trained router", ("router", "weak", "strong", "strongShare")),
+    "model": (_("One model"), ("model",)),
+    "weights": (_("Split by weight"), ("weights",)),
+    "models": (_("Split evenly"), ("models",)),
+    "leastBusy": (_("The least busy"), ("leastBusy",)),
+    "tier": (_("A tier"), ("tier",)),
+    "cheapest": (_("The cheapest"), ("cheapest",)),
+    "fastest": (_("The fastest"), ("fastest",)),
+    "learned": (_("A trained router"), ("router", "weak", "strong", "strongShare")),
 }
 _OPTIONS = ("fallbacks", "sticky", "effort", "summary", "allowReasoning", "escalate")
-_AMONG = "With none listed, every model that fits the request is compared."
+_AMONG = _("With none listed, every model that fits the request is compared.")
 _ANY: dict[str, Any] = {"category": "", "virtual": True}
 
 
@@ -43,54 +45,59 @@ class TargetForm(PolicyForm):
     """For a row with a `target` column."""
 
     kind = forms.ChoiceField(
-        label="Send to", choices=[(kind, name) for kind, (name, _) in KINDS.items()], widget=forms.RadioSelect
+        label=_("Send to"), choices=[(kind, name) for kind, (name, _) in KINDS.items()], widget=forms.RadioSelect
     )
-    model = ModelPicker("Model", **_ANY)
+    model = ModelPicker(_("Model"), **_ANY)
     weights = Rows(
-        "Weights",
-        "A model that does not fit a request leaves its share to the others.",
-        add="Add a model",
+        _("Weights"),
+        _("A model that does not fit a request leaves its share to the others."),
+        add=_("Add a model"),
         shares=True,
-        model=ModelPicker("Model", required=True, **_ANY),
-        weight=Number("Weight", most=10**9, required=True),
+        model=ModelPicker(_("Model"), required=True, **_ANY),
+        weight=Number(_("Weight"), most=10**9, required=True),
     )
-    models = ModelList("Models", **_ANY)
-    leastBusy = ModelList("Least busy among", "The one that fits and has the fewest calls running.", **_ANY)
+    models = ModelList(_("Models"), **_ANY)
+    leastBusy = ModelList(_("Least busy among"), _("The one that fits and has the fewest calls running."), **_ANY)
     tier = forms.ChoiceField(
-        choices=[("", "Choose a tier"), *choices(TIERS), ("auto", "auto: judged from each request")],
-        help_text="The tier's own model if it fits, else the cheapest fit at or above the tier.",
+        label=_("Tier"),
+        choices=[("", _("Choose a tier")), *choices(TIERS), ("auto", _("auto: judged from each request"))],
+        help_text=_("The tier's own model if it fits, else the cheapest fit at or above the tier."),
         required=False,
     )
-    cheapest = ModelList("Cheapest among", _AMONG, **_ANY)
-    fastest = ModelList("Fastest among", _AMONG, **_ANY)
-    router = forms.ChoiceField(required=False, help_text="Trained from examples of your own prompts.")
-    weak = ModelPicker("Weak model")
-    strong = ModelPicker("Strong model")
-    strongShare = Share("Strong model's share (%)", "The hardest prompts, up to this share, go to it.")
+    cheapest = ModelList(_("Cheapest among"), _AMONG, **_ANY)
+    fastest = ModelList(_("Fastest among"), _AMONG, **_ANY)
+    router = forms.ChoiceField(
+        label=_("Router"), required=False, help_text=_("Trained from examples of your own prompts.")
+    )
+    weak = ModelPicker(_("Weak model"))
+    strong = ModelPicker(_("Strong model"))
+    strongShare = Share(_("Strong model's share (%)"), _("The hardest prompts, up to this share, go to it."))
     fallbacks = ModelList(
-        "Fallbacks", "Tried in order if the call fails. With none, other fits of the target are.", **_ANY
+        _("Fallbacks"), _("Tried in order if the call fails. With none, other fits of the target are."), **_ANY
     )
     sticky = forms.ChoiceField(
-        label="Keep the same model",
+        label=_("Keep the same model"),
         choices=[
-            ("", "while a session's cache is warm"),
-            ("session", "for each session"),
-            ("user", "for each user"),
-            ("none", "never: choose for every request"),
+            ("", _("while a session's cache is warm")),
+            ("session", _("for each session")),
+            ("user", _("for each user")),
+            ("none", _("never: choose for every request")),
         ],
         required=False,
-        help_text="A conversation that changes model loses its prompt cache.",
+        help_text=_("A conversation that changes model loses its prompt cache."),
     )
-    effort = choice("Reasoning effort", EFFORTS, "the agent's, else medium", "A request's own comes first.")
-    summary = choice("Reasoning summary", SUMMARIES, "the agent's, else auto")
-    allowReasoning = tick("Allow reasoning models", "Otherwise they are passed over, unless the request needs one.")
-    escalate = tick("Escalate", "The gateway tries a stronger model when an answer fails its checks.")
+    effort = choice(_("Reasoning effort"), EFFORTS, _("the agent's, else medium"), _("A request's own comes first."))
+    summary = choice(_("Reasoning summary"), SUMMARIES, _("the agent's, else auto"))
+    allowReasoning = tick(
+        _("Allow reasoning models"), _("Otherwise they are passed over, unless the request needs one.")
+    )
+    escalate = tick(_("Escalate"), _("The gateway tries a stronger model when an answer fails its checks."))
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.initial.setdefault("kind", "model")
         routers = [str(each) for each in Router.objects.only("name", "version").order_by("name", "-version")]
-        blank = "Choose a router" if routers else "No router has been trained yet"
+        blank = gettext("Choose a router") if routers else gettext("No router has been trained yet")
         self.fields["router"].choices = [("", blank), *choices(routers)]  # type: ignore[attr-defined]
 
     def stored(self) -> dict[str, Any]:
@@ -105,14 +112,16 @@ class TargetForm(PolicyForm):
         values, kind = self.cleaned_data, self.cleaned_data.get("kind")
         if "kind" not in self.fields:
             return values
-        for each, (_, names) in KINDS.items():
+        for each, (_name, names) in KINDS.items():
             for name in names:
                 if each != kind:
                     self.errors.pop(name, None)
                 elif name in values and not given({name: values[name]}) and kind not in ("cheapest", "fastest"):
-                    self.add_error(name, "Add at least one model." if values[name] == [] else "This is required.")
+                    self.add_error(
+                        name, gettext("Add at least one model.") if values[name] == [] else gettext("This is required.")
+                    )
         if kind == "weights" and values.get("weights") and not any(arm["weight"] for arm in values["weights"]):
-            self.add_error("weights", "At least one weight must be above zero.")
+            self.add_error("weights", gettext("At least one weight must be above zero."))
         return values
 
     def target(self) -> dict[str, Any]:
@@ -120,7 +129,7 @@ class TargetForm(PolicyForm):
         chosen = {name: values[name] for name in KINDS[kind][1]} if kind == "learned" else values[kind] or True
         return {kind: chosen} | given({name: values.get(name) for name in _OPTIONS})
 
-    def changes(self) -> list[str]:
+    def changes(self) -> list[Any]:
         # Fields of the kinds that were not chosen are posted too.
         unused = {name for kind, (_, names) in KINDS.items() if kind != self.data.get("kind") for name in names}
         unused_labels = {self[name].label for name in unused if name in self.fields}

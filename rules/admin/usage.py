@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from django.db.models import Q, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from rules import draft
@@ -16,7 +18,7 @@ from rules.engine.vocabulary import AUTO, SCENES, SYSTEM_PROVIDER, TIERS
 from rules.models import Preference, Rule, SceneDefault, Settings, TierModel
 from rules.review.describe import series
 
-_FALLBACKS = {"tools": "the tool fallback", "random": "the random list", "priority": "the priority list"}
+_FALLBACKS = {"tools": _("the tool fallback"), "random": _("the random list"), "priority": _("the priority list")}
 
 
 def uses_of(item_ids: Iterable[str]) -> dict[str, list[Link]]:
@@ -33,14 +35,16 @@ def uses_of(item_ids: Iterable[str]) -> dict[str, list[Link]]:
         match section:
             case "rules":
                 rule = document.rules[int(key)]
-                return Link(f'rule "{rule.name}"', address(Rule, "change", rule.id))
+                return Link(gettext('rule "{rule}"').format(rule=rule.name), address(Rule, "change", rule.id))
             case "items":
                 item = document.items[int(key)]
-                return Link(f'virtual model "{item.name}"', address(VirtualModel, "change", item.id))
+                return Link(
+                    gettext('virtual model "{item}"').format(item=item.name), address(VirtualModel, "change", item.id)
+                )
             case "tiers":
-                return Link(f"the {key} tier", address(TierModel, "change", key))
+                return Link(gettext("the {name} tier").format(name=key), address(TierModel, "change", key))
             case "defaults":
-                return Link(f"the default for {key}", address(SceneDefault, "change", key))
+                return Link(gettext("the default for {name}").format(name=key), address(SceneDefault, "change", key))
         return Link(_FALLBACKS[key], address(Settings, "changelist"))
 
     def note(name: str, place: str) -> str:
@@ -71,20 +75,27 @@ def users_who_chose(item_ids: Sequence[str]) -> str:
     users = Preference.objects.alias(**chosen).filter(named).order_by("user_id").values_list("user_id", flat=True)
     if not (count := users.count()):
         return ""
-    whose = f"{count:,} users, among them {series(users[:3])}" if count > 3 else series(users)
-    return f"It is the preference or override of {whose}. They will get their next choice."
+    some = series(users[:3])
+    whose = gettext("{count:,} users, among them {some}").format(count=count, some=some) if count > 3 else some
+    return gettext("It is the preference or override of {whose}. They will get their next choice.").format(whose=whose)
 
 
 def effects_of_disabling(items: Sequence[Item]) -> list[str]:
     ids = [item.id for item in items]
     uses = uses_of(ids)
     effects = [
-        f'"{item}" is used by {series(use.text for use in uses[item.id])}, which will have to do without it.'
+        gettext('"{model}" is used by {places}, which will have to do without it.').format(
+            model=item, places=series(use.text for use in uses[item.id])
+        )
         for item in items
         if item.id in uses
     ]
     others = Item.objects.filter(retired=False, enabled=True).exclude(provider=SYSTEM_PROVIDER).exclude(id__in=ids)
     for category in sorted({item.category for item in items if item.provider_id != SYSTEM_PROVIDER}):
         if not others.filter(category=category).exists():
-            effects.append(f"No {category} model will be left enabled, so every request for one will be rejected.")
+            effects.append(
+                gettext("No {category} model will be left enabled, so every request for one will be rejected.").format(
+                    category=category
+                )
+            )
     return [*effects, users] if (users := users_who_chose(ids)) else effects

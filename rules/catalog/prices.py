@@ -9,6 +9,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Unavailable
 from rules.catalog import genai_extract
@@ -18,11 +20,11 @@ from rules.engine.money import spell
 from rules.engine.pricing import Tariff, Tokens, rounded
 
 RATE_NAMES = {
-    "input": "Input",
-    "output": "Output",
-    "cache_read": "Cache read",
-    "cache_write": "Cache write",
-    "cache_write_1h": "1h cache write",
+    "input": _("Input"),
+    "output": _("Output"),
+    "cache_read": _("Cache read"),
+    "cache_write": _("Cache write"),
+    "cache_write_1h": _("1h cache write"),
 }
 # Endings that name a release of a model, not another model.
 _RELEASES = (re.compile(r"-v\d+:\d+$"), re.compile(r"[-@](\d{8}|\d{4}-\d\d-\d\d|latest)$"))
@@ -113,7 +115,7 @@ def _read(day: date) -> Catalogue:
             [sys.executable, "-P", genai_extract.__file__], capture_output=True, check=True, timeout=60
         )
     except (OSError, subprocess.SubprocessError) as error:
-        raise Unavailable(f"The price catalogue could not be read: {error}") from error
+        raise Unavailable(gettext("The price catalogue could not be read: {error}").format(error=error)) from error
     return Catalogue(msgspec.json.decode(done.stdout, type=list[Seller]))
 
 
@@ -122,6 +124,11 @@ def differences(ours: Rates | None, theirs: Rates) -> list[Difference]:
     thresholds = sorted({band.tokens for rates in (ours, theirs) if rates for band in rates.above})
     mine, listed = _charged(ours, thresholds), _charged(theirs, thresholds)
     return [Difference(rate, mine.get(rate), amount) for rate, amount in listed.items() if mine.get(rate) != amount]
+
+
+def rate_name(key: str, above: int = 0) -> str:
+    rate = str(RATE_NAMES[key])
+    return gettext("{rate} above {tokens:,} tokens").format(rate=rate, tokens=above) if above else rate
 
 
 def _charged(rates: Rates | None, thresholds: list[int]) -> dict[str, str]:
@@ -139,6 +146,5 @@ def _charged(rates: Rates | None, thresholds: list[int]) -> dict[str, str]:
             "cache_write_1h": tariff.charge(Tokens(size, cache_write=size, cache_write_1h=size), served=False),
         }
         for name, total in totals.items():
-            label = f"{RATE_NAMES[name]} above {threshold:,} tokens" if threshold else RATE_NAMES[name]
-            charged[label] = spell(rounded(Fraction(total) * 10**6 / size))
-    return charged | {"Per call": str(tariff.rates.per_call or 0)}
+            charged[rate_name(name, threshold)] = spell(rounded(Fraction(total) * 10**6 / size))
+    return charged | {gettext("Per call"): str(tariff.rates.per_call or 0)}

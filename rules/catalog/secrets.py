@@ -11,6 +11,8 @@ from django import forms
 from django.conf import settings
 from django.db import transaction
 from django.utils.crypto import salted_hmac
+from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.debug import sensitive_variables
 
 from routingplane.core.caches import Cached, touch
@@ -21,13 +23,13 @@ from rules.engine import document
 TOPIC = "secrets"
 State = Literal["typed", "environment", "none", "variable_unset", "variable_unusable", "moved", "unreadable"]
 STATES: dict[State, str] = {
-    "typed": "A typed key is stored, encrypted",
-    "environment": "The key comes from the environment",
-    "none": "No key is sent",
-    "variable_unset": "The API key variable is not set on this server",
-    "variable_unusable": "The API key variable holds characters that a key cannot have",
-    "moved": "The stored key was typed for another host: type it again",
-    "unreadable": "The stored key was encrypted under another SECRET_KEY: type it again",
+    "typed": gettext_noop("A typed key is stored, encrypted"),
+    "environment": gettext_noop("The key comes from the environment"),
+    "none": gettext_noop("No key is sent"),
+    "variable_unset": gettext_noop("The API key variable is not set on this server"),
+    "variable_unusable": gettext_noop("The API key variable holds characters that a key cannot have"),
+    "moved": gettext_noop("The stored key was typed for another host: type it again"),
+    "unreadable": gettext_noop("The stored key was encrypted under another SECRET_KEY: type it again"),
 }
 _KEY = re.compile(r"[!-~]+")
 
@@ -87,7 +89,7 @@ keyring = Cached(TOPIC, Keyring)
 
 
 def describe(provider: Provider | document.Provider) -> str:
-    return STATES[keyring.get().find(provider)[1]]
+    return gettext(STATES[keyring.get().find(provider)[1]])
 
 
 class KeyField(forms.RegexField):
@@ -96,11 +98,13 @@ class KeyField(forms.RegexField):
     def __init__(self, widget: type[forms.PasswordInput] = forms.PasswordInput) -> None:
         super().__init__(
             rf"\A{_KEY.pattern}\Z",
-            label="API key",
+            label=_("API key"),
             required=False,
             strip=True,
             max_length=8192,
             widget=widget(attrs={"autocomplete": "new-password"}, render_value=False),
-            help_text="Stored encrypted and never shown again. It wins over the variable. Blank keeps the stored key.",
-            error_messages={"invalid": "A key has no spaces, and only ASCII characters."},
+            help_text=_(
+                "Stored encrypted and never shown again. It wins over the variable. Blank keeps the stored key."
+            ),
+            error_messages={"invalid": _("A key has no spaces, and only ASCII characters.")},
         )

@@ -6,9 +6,10 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
+from django.utils.translation import gettext
 from msgspec import inspect
 
-from routingplane.core.errors import Invalid
+from routingplane.core.errors import Invalid, InvalidAt
 from rules.engine.document import Document, parse
 from rules.engine.mentions import rename_models
 from rules.engine.resolve import Names
@@ -24,7 +25,7 @@ def faults_in(data: bytes, filename: str) -> list[str]:
     try:
         tree = plain_policy(data, filename)
     except Invalid as error:
-        return [error.message]
+        return [error.translated(gettext)]
     found = list(islice(_of_shape(tree), MOST)) or _of_names(tree)
     lines = lines_of(data, [place for _, place in found])
     return [f"{where(filename, lines[place])}: {message}" for message, place in found]
@@ -39,14 +40,15 @@ def _of_shape(tree: dict[str, Any]) -> Iterator[tuple[str, str]]:
             except Invalid as error:
                 first, own = f"{section}[0]", f"{section}[{index}]"
                 place = (error.param or section).replace(first, own)
-                yield error.message.replace(f"(at {first}", f"(at {own}") + _hint(error.message, place), place
+                fault = InvalidAt(error.fault, place) if isinstance(error, InvalidAt) else error
+                yield f"{fault.translated(gettext)} {_hint(error.message, place)}".strip(), place
 
 
 def _of_names(tree: dict[str, Any]) -> list[tuple[str, str]]:
     try:
         document = parse(tree)
     except Invalid as error:
-        return [(error.message, error.param or "")]
+        return [(error.translated(gettext), error.param or "")]
     names, found = Names(document.items), list[tuple[str, str]]()
     # Auto need not be listed.
     names.ids.add("auto")
@@ -56,7 +58,7 @@ def _of_names(tree: dict[str, Any]) -> list[tuple[str, str]]:
         try:
             return names.allowed_at(name, place) if len(found) < MOST else name
         except Invalid as error:
-            found.append((error.message, place))
+            found.append((error.translated(gettext), place))
             return name
 
     rename_models(document, check)
@@ -70,11 +72,14 @@ def _hint(message: str, place: str) -> str:
         inner = [each for kind in kinds for each in _within(kind, step)]
         fields = [f.encode_name for kind in kinds if isinstance(kind, inspect.StructType) for f in kind.fields]
         if not inner:
-            close = get_close_matches(step, fields, 1)
-            return f' Did you mean "{close[0]}"?' if close else f" The fields are {', '.join(fields)}." * bool(fields)
+            if close := get_close_matches(step, fields, 1):
+                return gettext('Did you mean "{field}"?').format(field=close[0])
+            return gettext("The fields are {fields}.").format(fields=", ".join(fields)) if fields else ""
         kinds = inner
     values = [str(each) for kind in kinds if isinstance(kind, inspect.LiteralType) for each in kind.values if each]
-    return f" It may be {', '.join(values)}." if values and "`" + place.rpartition(".")[2] not in message else ""
+    if not values or "`" + place.rpartition(".")[2] in message:
+        return ""
+    return gettext("It may be {values}.").format(values=", ".join(values))
 
 
 def _within(kind: inspect.Type, step: str) -> tuple[inspect.Type, ...]:

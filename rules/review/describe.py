@@ -1,18 +1,31 @@
-"""Rules in words: "in trial and uses fal_image → Haiku 70%, Flash 30%". The result is plain text, not HTML."""
+"""Rules in words: "in trial and uses fal_image → Haiku 70%, Flash 30%". It is plain text, in the active language."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
+
+from django.utils.translation import gettext, pgettext
+from django.utils.translation import gettext_lazy as _
 
 from rules.engine.document import Condition, Rule, Target
 
 Names = Mapping[str, str]
 SHOWN = 5
+_OF_ALL = {"cheapest": _("the cheapest model"), "fastest": _("the fastest model")}
+_AMONG = {
+    "cheapest": _("the cheapest of {models}"),
+    "fastest": _("the fastest of {models}"),
+    "least_busy": _("the least busy of {models}"),
+}
+_STICKY = {"none": _("warm sessions may move"), "session": _("same for each session"), "user": _("same for each user")}
 
 
 def rule_in_words(rule: Rule, names: Names) -> str:
-    served = f"for {serves_in_words(rule, names)}: " if rule.serves else ""
-    return f"{served}{condition_in_words(rule.condition)} → {target_in_words(rule.target, names)}"
+    words = f"{condition_in_words(rule.condition)} → {target_in_words(rule.target, names)}"
+    if not rule.serves:
+        return words
+    return gettext("for {models}: {rule}").format(models=serves_in_words(rule, names), rule=words)
 
 
 def serves_in_words(rule: Rule, names: Names) -> str:
@@ -20,7 +33,7 @@ def serves_in_words(rule: Rule, names: Names) -> str:
 
 
 def condition_in_words(condition: Condition | None) -> str:
-    return " and ".join(_clauses(condition)) or "every request"
+    return _all_of(_clauses(condition)) or gettext("every request")
 
 
 def target_in_words(target: Target, names: Names) -> str:
@@ -30,24 +43,27 @@ def target_in_words(target: Target, names: Names) -> str:
         return names.get(item, item)
 
     notes = [
-        target.fallbacks and f"else {series(map(name, target.fallbacks), 'or')}",
-        target.sticky and ("warm sessions may move" if target.sticky == "none" else f"same for each {target.sticky}"),
-        target.effort and f"{target.effort} effort",
-        target.summary and f"{target.summary} summary",
-        target.allow_reasoning and "reasoning allowed",
-        target.escalate and "may escalate",
+        target.fallbacks and gettext("else {models}").format(models=series(map(name, target.fallbacks), "or")),
+        target.sticky and str(_STICKY[target.sticky]),
+        target.effort and gettext("{level} effort").format(level=target.effort),
+        target.summary and gettext("{kind} summary").format(kind=target.summary),
+        target.allow_reasoning and gettext("reasoning allowed"),
+        target.escalate and gettext("may escalate"),
     ]
     given = "; ".join(note for note in notes if isinstance(note, str))
     return f"{_choice(target, name)} ({given})" if given else _choice(target, name)
 
 
-def series(values: Iterable[str], conjunction: str = "and") -> str:
-    """The first few values, as "a, b or c"."""
-    listed = list(values)
+def series(values: Iterable[object], conjunction: str = "and") -> str:
+    """The first few values, as "a, b and c" or "a, b or c"."""
+    listed = [str(each) for each in values]
     if len(listed) > SHOWN + 1:
-        listed[SHOWN:] = [f"{len(listed) - SHOWN:,} more"]
-    *most, last = listed or ["nothing"]
-    return f"{', '.join(most)} {conjunction} {last}" if most else last
+        listed[SHOWN:] = [gettext("{count:,} more").format(count=len(listed) - SHOWN)]
+    *most, last = listed or [gettext("nothing")]
+    if not most:
+        return last
+    whole = gettext("{most} or {last}") if conjunction == "or" else gettext("{most} and {last}")
+    return whole.format(most=pgettext("between the entries of a list", ", ").join(most), last=last)
 
 
 def _choice(target: Target, name: Callable[[str], str]) -> str:
@@ -55,23 +71,29 @@ def _choice(target: Target, name: Callable[[str], str]) -> str:
     match target.kind:
         case "model":
             return name(chosen)
+        case "models" if len(chosen) == 1:
+            return name(chosen[0])
         case "models":
-            return f"{series(map(name, chosen), 'or')}, evenly" if len(chosen) > 1 else name(chosen[0])
+            return gettext("{models}, evenly").format(models=series(map(name, chosen), "or"))
         case "weights":
             weights: dict[str, float] = defaultdict(float)
             for arm in chosen:
                 weights[arm.model] += arm.weight
             total = sum(weights.values()) or 1
             return ", ".join(f"{name(item)} {_percent(weight / total * 100)}" for item, weight in weights.items())
+        case "tier" if chosen == "auto":
+            return gettext("the tier that the request is judged to need")
         case "tier":
-            return "the tier that the request is judged to need" if chosen == "auto" else f"the {chosen} tier"
+            return gettext("the {tier} tier").format(tier=chosen)
         case "learned":
-            share = _percent(chosen.strong_share * 100)
-            return f"{name(chosen.strong)} for the hardest {share} by router {chosen.router}, else {name(chosen.weak)}"
-        case "least_busy":
-            return f"the least busy of {series(map(name, chosen))}"
+            return gettext("{strong} for the hardest {share} by router {router}, else {weak}").format(
+                strong=name(chosen.strong),
+                share=_percent(chosen.strong_share * 100),
+                router=chosen.router,
+                weak=name(chosen.weak),
+            )
         case kind:
-            return f"the {kind} model" if chosen is True else f"the {kind} of {series(map(name, chosen))}"
+            return str(_OF_ALL[kind]) if chosen is True else _AMONG[kind].format(models=series(map(name, chosen)))
 
 
 def _percent(share: float) -> str:
@@ -84,41 +106,54 @@ def _instant(text: str) -> str:
     return text.replace(":00Z", "Z").replace("T", " ").replace("Z", " UTC")
 
 
-def _is(subject: str) -> Callable[[list[str]], str]:
-    return lambda values: f"{subject} is {series(values, 'or')}" if values else f"{subject} is in an empty list"
+def _one_of(template: Any, values: list[str], **more: str) -> str:
+    return str(template.format(values=series(values, "or") if values else gettext("in an empty list"), **more))
+
+
+def _all_of(clauses: Iterable[str]) -> str:
+    return pgettext("between conditions", " and ").join(clauses)
 
 
 def _any_of(branches: list[Condition]) -> str:
     if len(branches) < 2:
-        return condition_in_words(branches[0]) if branches else "never"
-    worded = [_clauses(branch) or ["every request"] for branch in branches]
-    return "(" + " or ".join(each[0] if len(each) == 1 else f"({' and '.join(each)})" for each in worded) + ")"
+        return condition_in_words(branches[0]) if branches else gettext("never")
+    worded = [_clauses(branch) or [gettext("every request")] for branch in branches]
+    either = pgettext("between conditions", " or ")
+    return "(" + either.join(each[0] if len(each) == 1 else f"({_all_of(each)})" for each in worded) + ")"
 
 
 def _not(condition: Condition) -> str:
-    clauses = _clauses(condition)
-    if clauses == ["in trial"] or (len(clauses) == 1 and len(condition.any_of or ()) > 1):
-        return f"not {clauses[0]}"
-    return f"not ({' and '.join(clauses)})" if clauses else "never"
+    if condition == Condition(in_auto_model_trial=True):
+        return gettext("not in trial")
+    if not (clauses := _clauses(condition)):
+        return gettext("never")
+    bracketed = len(clauses) == 1 and len(condition.any_of or ()) > 1
+    return gettext("not {condition}").format(condition=clauses[0] if bracketed else f"({_all_of(clauses)})")
+
+
+def _pattern(pattern: str) -> str:
+    return gettext("prompt matches /{pattern}/").format(pattern=pattern if len(pattern) <= 60 else pattern[:59] + "…")
 
 
 _WORDS: dict[str, Callable[[Any], str]] = {
-    "in_auto_model_trial": lambda _: "in trial",
-    "toolset_inventory_keys": lambda keys: f"uses {series(keys, 'or')}",
-    "users": _is("user"),
-    "projects": _is("project"),
-    "keys": _is("key"),
-    "agents": _is("agent"),
-    "tasks": _is("task"),
-    "tiers": _is("tier"),
-    "min_input_tokens": lambda count: f"at least {count:,} input tokens",
-    "max_input_tokens": lambda count: f"at most {count:,} input tokens",
-    "prompt_regex": lambda pattern: f"prompt matches /{pattern if len(pattern) <= 60 else pattern[:59] + '…'}/",
-    "metadata": lambda wanted: " and ".join(_is(f"metadata {key}")(values) for key, values in wanted.items()),
-    "percent": lambda share: f"{share:g}% of users",
-    "active_from": lambda text: f"from {_instant(text)}",
-    "active_until": lambda text: f"until {_instant(text)}",
-    "budget_used_above": lambda share: f"budget over {share:g}% used",
+    "in_auto_model_trial": lambda wanted: gettext("in trial"),
+    "toolset_inventory_keys": lambda keys: gettext("uses {toolsets}").format(toolsets=series(keys, "or")),
+    "users": partial(_one_of, _("user is {values}")),
+    "projects": partial(_one_of, _("project is {values}")),
+    "keys": partial(_one_of, _("key is {values}")),
+    "agents": partial(_one_of, _("agent is {values}")),
+    "tasks": partial(_one_of, _("task is {values}")),
+    "tiers": partial(_one_of, _("tier is {values}")),
+    "min_input_tokens": lambda count: gettext("at least {tokens:,} input tokens").format(tokens=count),
+    "max_input_tokens": lambda count: gettext("at most {tokens:,} input tokens").format(tokens=count),
+    "prompt_regex": _pattern,
+    "metadata": lambda wanted: _all_of(
+        _one_of(gettext("metadata {key} is {values}"), values, key=key) for key, values in wanted.items()
+    ),
+    "percent": lambda share: gettext("{share} of users").format(share=f"{share:g}%"),
+    "active_from": lambda text: gettext("from {moment}").format(moment=_instant(text)),
+    "active_until": lambda text: gettext("until {moment}").format(moment=_instant(text)),
+    "budget_used_above": lambda share: gettext("budget over {share} used").format(share=f"{share:g}%"),
     "any_of": _any_of,
     "not_": _not,
 }

@@ -5,16 +5,33 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
+from django.utils import translation
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from rules.engine.document import Document, Item, Rule, to_plain
 from rules.review.describe import SHOWN, Names, rule_in_words, target_in_words
 
 Kind = Literal["added", "removed", "changed"]
-UNSET = "not set"
 
-_LISTS = {"providers": "provider", "items": "model", "rules": "rule"}
-_MAPS = {"tiers": "tier", "agents": "agent", "tasks": "task", "defaults": "default"}
+_LISTS = ("providers", "items", "rules")
+_MAPS = ("tiers", "agents", "tasks", "defaults")
 _GROUPS = ("fallbacks", "trial", "billing")
+_TITLES = {
+    "providers": _("provider {name}"),
+    "items": _("model {name}"),
+    "virtual": _("virtual model {name}"),
+    "rules": _("rule {name}"),
+    "tiers": _("tier {name}"),
+    "agents": _("agent {name}"),
+    "tasks": _("task {name}"),
+    "defaults": _("default {name}"),
+    "fallbacks": _("fallbacks"),
+    "trial": _("trial"),
+    "billing": _("billing"),
+    "environment": _("environment variables"),
+}
+_KINDS = {"added": _("added"), "removed": _("removed"), "changed": _("changed")}
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 
 
@@ -32,55 +49,65 @@ class Change(msgspec.Struct, frozen=True):
     kind: Kind
     section: str
     id: str
-    title: str
     fields: list[FieldChange]
     before: str = ""
     after: str = ""
+    name: str = ""
+    virtual: bool = False
+
+    @property
+    def title(self) -> str:
+        name = f'"{self.name}" ({self.id})' if self.name and self.name != self.id else self.id
+        return _TITLES["virtual" if self.virtual else self.section].format(name=name)
+
+    @property
+    def verb(self) -> str:
+        return str(_KINDS[self.kind])
 
 
 def diff(old: Document, new: Document) -> list[Change]:
     """Both documents have been through `resolve`. No changes means that they are equal."""
     old_names, new_names = ({item.id: item.name for item in document.items} for document in (old, new))
     changes = []
-    for (section, key, noun), before, after in _pairs(old, new):
+    for section, key, before, after in _pairs(old, new):
         kind: Kind = "added" if before is None else "removed" if after is None else "changed"
         part = before if after is None else after
-        name = getattr(part, "name", "")
-        noun = "virtual model" if isinstance(part, Item) and part.target else noun
-        title = f'{noun} "{name}" ({key})' if name and name != key else f"{noun} {key}".strip()
+        name, virtual = getattr(part, "name", ""), isinstance(part, Item) and bool(part.target)
         fields = _fields(before, after)
-        words = ["", ""]
+        was = now = ""
         if section in ("rules", "items"):
-            words = [_words(before, old_names), _words(after, new_names)]
-            if kind != "changed" and not _abridged("".join(words)):
+            was, now = _words(before, old_names), _words(after, new_names)
+            if kind != "changed" and not _abridged(part):
                 fields = [each for each in fields if not each.field.startswith(("condition", "target", "serves"))]
-            elif words[0] == words[1]:
-                words = ["", ""]
-        changes.append(Change(kind, section, key, title, fields, *words))
+            elif was == now:
+                was = now = ""
+        changes.append(Change(kind, section, key, fields, was, now, name, virtual))
     return changes
 
 
 def environment_diff(old: Mapping[str, str], new: Mapping[str, str]) -> list[Change]:
     fields = [
-        FieldChange(name, old.get(name, UNSET), new.get(name, UNSET))
+        FieldChange(name, _spell(old.get(name)), _spell(new.get(name)))
         for name in sorted({*old, *new})
         if old.get(name) != new.get(name)
     ]
-    return [Change("changed", "environment", "", "environment variables", fields)] if fields else []
+    return [Change("changed", "environment", "", fields)] if fields else []
 
 
 def diff_text(changes: list[Change]) -> str:
     lines = []
     for change in changes:
         lines.append(f"{_SIGNS[change.kind]} {change.title}")
-        labels = ("was: ", "now: ") if change.kind == "changed" else ("", "")
+        labels = (gettext("was: {words}"), gettext("now: {words}")) if change.kind == "changed" else ("{words}",) * 2
         lines += [
-            f"    {label}{words}" for label, words in zip(labels, (change.before, change.after), strict=True) if words
+            f"    {label.format(words=words)}"
+            for label, words in zip(labels, (change.before, change.after), strict=True)
+            if words
         ]
         for each in change.fields:
             value = f"{each.before} → {each.after}" if change.kind == "changed" else each.before or each.after
             lines.append(f"    {each.field}: {value}" if each.field else f"    {value}")
-    return "\n".join(map(printable, lines)) or "No changes."
+    return "\n".join(map(printable, lines)) or gettext("No changes.")
 
 
 def printable(line: str) -> str:
@@ -88,25 +115,26 @@ def printable(line: str) -> str:
     return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
+@translation.override(None)
 def diff_summary(changes: list[Change], shown: int = 3) -> str:
-    """One line, such as: changed rule "Images" (images), added model haiku."""
+    """One line to be stored, and so in English: changed rule "Images" (images), added model haiku."""
     parts = [f"{change.kind} {change.title}" for change in changes[:shown]]
     if len(changes) > shown:
         parts.append(f"and {len(changes) - shown:,} more")
     return ", ".join(parts) or "no changes"
 
 
-def _pairs(old: Document, new: Document) -> Iterator[tuple[tuple[str, str, str], Any, Any]]:
-    for section, noun in (_LISTS | _MAPS).items():
+def _pairs(old: Document, new: Document) -> Iterator[tuple[str, str, Any, Any]]:
+    for section in (*_LISTS, *_MAPS):
         before, after = getattr(old, section), getattr(new, section)
         if section in _LISTS:
             before, after = ({part.id: part for part in parts} for parts in (before, after))
         for key in after | before:
             if before.get(key) != after.get(key):
-                yield (section, key, noun), before.get(key), after.get(key)
+                yield section, key, before.get(key), after.get(key)
     for section in _GROUPS:
         if getattr(old, section) != getattr(new, section):
-            yield (section, "", section), getattr(old, section), getattr(new, section)
+            yield section, "", getattr(old, section), getattr(new, section)
 
 
 def _words(part: Rule | Item | None, names: Names) -> str:
@@ -115,8 +143,10 @@ def _words(part: Rule | Item | None, names: Names) -> str:
     return target_in_words(part.target, names) if part and part.target else ""
 
 
-def _abridged(words: str) -> bool:
+@translation.override(None)
+def _abridged(part: Rule | Item) -> bool:
     """Whoever approves a change must be able to see all of it."""
+    words = _words(part, {})
     return " more" in words or "…" in words
 
 
@@ -154,14 +184,15 @@ def _spell_both(before: Any, after: Any) -> tuple[str, str]:
         old, new = [_spell(each) for each in before], [_spell(each) for each in after]
         shared = set(old) & set(new)
         if len(shared) > SHOWN and [each for each in old if each in shared] == [each for each in new if each in shared]:
-            was, now = ([f"{len(shared):,} unchanged", *(x for x in side if x not in shared)] for side in (old, new))
+            unchanged = gettext("{count:,} unchanged").format(count=len(shared))
+            was, now = ([unchanged, *(x for x in side if x not in shared)] for side in (old, new))
             return ", ".join(was), ", ".join(now)
     return _spell(before), _spell(after)
 
 
 def _spell(value: Any) -> str:
     if value is None or value == "":
-        return UNSET
+        return gettext("not set")
     if isinstance(value, str):
         return value if value.isprintable() else json.dumps(value)
     if isinstance(value, list) and value:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
+from django.utils.translation import gettext, ngettext
 
 from rules.engine.document import Condition, Rule
 from rules.engine.fit import Model
@@ -28,7 +29,11 @@ class Finding(msgspec.Struct, frozen=True):
     item: str | None = None
 
     def __str__(self) -> str:
-        return f"Rule {self.rule}: {self.message}" if self.rule else self.message
+        return (
+            gettext("Rule {rule}: {message}").format(rule=self.rule, message=self.message)
+            if self.rule
+            else self.message
+        )
 
 
 def lint(policy: Policy, now: datetime | None = None) -> list[Finding]:
@@ -40,7 +45,9 @@ def lint(policy: Policy, now: datetime | None = None) -> list[Finding]:
     findings = []
     for name, rule in enabled.items():
         if name in never:
-            findings.append(Finding("never_matches", f"It can never match: {never[name]}.", name))
+            findings.append(
+                Finding("never_matches", gettext("It can never match: {why}.").format(why=never[name]), name)
+            )
         findings += hidden.get(name, ())
         findings += _rule_findings(policy, rule)
     return [
@@ -73,11 +80,24 @@ def _hidden(policy: Policy, live: set[str], now: datetime) -> dict[str, list[Fin
             if partly and len(hiders) == 1 and first_to_last[0].condition == rule.condition:
                 # One scene has its own target, and this rule serves the others.
                 continue
-            where = f" in the {series(hiders)} scene{'s' * (len(hiders) > 1)}" if partly else ""
-            where += f" for {virtual.model.item.name}" if len(rule.served) > 1 else ""
-            message = f"Hidden by {earlier}{where}: it is reached only when that target has no model that fits."
+            served = virtual.model.item.name if len(rule.served) > 1 else ""
+            message = _hidden_by(earlier, list(hiders) if partly else [], served)
             found[rule.id].append(Finding("partly_hidden" if partly else "hidden", message, rule.id))
     return found
+
+
+def _hidden_by(earlier: str, scenes: list[str], virtual: str) -> str:
+    where = []
+    if scenes:
+        scene_words = ngettext("in the {scenes} scene", "in the {scenes} scenes", len(scenes))
+        where.append(scene_words.format(scenes=series(scenes)))
+    if virtual:
+        where.append(gettext("for {model}").format(model=virtual))
+    if where:
+        sentence = gettext("Hidden by {rules} {where}: it is reached only when that target has no model that fits.")
+    else:
+        sentence = gettext("Hidden by {rules}: it is reached only when that target has no model that fits.")
+    return sentence.format(rules=earlier, where=" ".join(where))
 
 
 def _serves(policy: Policy, models: list[Model], reasoning: bool) -> bool:
@@ -96,33 +116,35 @@ def _never_matches(condition: Condition | None, now: datetime) -> str | None:
         return None
     for name in ("users", "projects", "keys", "agents", "tasks", "tiers", "any_of"):
         if getattr(condition, name) == []:
-            return f"its list of {'alternatives' if name == 'any_of' else name} is empty"
+            if name == "any_of":
+                return gettext("its list of alternatives is empty")
+            return gettext("its list of {condition} is empty").format(condition=name)
     if [] in (condition.metadata or {}).values():
-        return "a metadata key has no values"
+        return gettext("a metadata key has no values")
     if condition.max_input_tokens is not None and (condition.min_input_tokens or 0) > condition.max_input_tokens:
-        return "its least number of input tokens is above its greatest"
+        return gettext("its least number of input tokens is above its greatest")
     if condition.percent == 0:
-        return "its share of users is 0%"
+        return gettext("its share of users is {share}").format(share="0%")
     if condition.not_ == Condition():
-        return "it excludes every request"
+        return gettext("it excludes every request")
     if condition.active_until:
         end = datetime.fromisoformat(condition.active_until)
         if end < now:
-            return f"it ended on {end:%Y-%m-%d}"
+            return gettext("it ended on {day}").format(day=end.date())
         if condition.active_from and datetime.fromisoformat(condition.active_from) > end:
-            return "it ends before it starts"
+            return gettext("it ends before it starts")
     return None
 
 
 def _rule_findings(policy: Policy, rule: CompiledRule) -> Iterator[Finding]:
     name, auto = rule.rule.id, AUTO in rule.rule.served
     if rule.kind == "weights" and not rule.models:
-        yield Finding("no_weight", "Every weight is zero, so it never picks a model.", name)
+        yield Finding("no_weight", gettext("Every weight is zero, so it never picks a model."), name)
     if not any(policy.items[each].enabled for each in rule.rule.served):
-        yield Finding("serves_nothing", "Every virtual model that it serves is disabled.", name)
+        yield Finding("serves_nothing", gettext("Every virtual model that it serves is disabled."), name)
     for code, fault in _faults(rule.named, "llm" if auto else None, not auto or rule.target.allow_reasoning):
-        hint = " or the rule allows it" if code == "reasoning" else ""
-        yield Finding(code, f"{fault}{hint}.", name)
+        sentence = gettext("{fault} or the rule allows it.") if code == "reasoning" else gettext("{fault}.")
+        yield Finding(code, sentence.format(fault=fault), name)
 
 
 def _virtual_findings(policy: Policy) -> Iterator[Finding]:
@@ -132,54 +154,94 @@ def _virtual_findings(policy: Policy) -> Iterator[Finding]:
         faults = list(_faults(target.named, None, True))
         real = [] if target.open_ended else [each for each in policy.reach(name, rules=False) if each.enabled]
         if not real and not target.open_ended:
-            faults.append(("empty_pool", "every model of its target is disabled"))
+            faults.append(("empty_pool", gettext("every model of its target is disabled")))
         if len(categories := sorted({each.category for each in real})) > 1:
-            faults.append(("mixed_categories", f"it mixes the categories {series(categories)}"))
+            faults.append(
+                (
+                    "mixed_categories",
+                    gettext("it mixes the categories {categories}").format(categories=series(categories)),
+                )
+            )
         if len(embedders := sorted({each.name for each in real if each.category == "embedding"})) > 1:
-            faults.append(("mixed_embeddings", f"vectors of {series(embedders)} cannot be compared with each other"))
+            faults.append(
+                (
+                    "mixed_embeddings",
+                    gettext("vectors of {embedders} cannot be compared with each other").format(
+                        embedders=series(embedders)
+                    ),
+                )
+            )
         if (shared := policy.by_name.get(name)) and not target.open_ended and not set(shared) & set(real):
             hidden = series(each.item.name for each in shared)
-            faults.append(("hides_model_id", f"its id is also the model id of {hidden}, which it never chooses"))
+            faults.append(
+                (
+                    "hides_model_id",
+                    gettext("its id is also the model id of {hidden}, which it never chooses").format(hidden=hidden),
+                )
+            )
         for code, fault in faults:
-            yield Finding(code, f"{virtual.model.item.name}: {fault}.", item=name)
+            yield Finding(code, _at(virtual.model.item.name, fault), item=name)
 
 
 def _setting_findings(policy: Policy) -> Iterator[Finding]:
     tools = [policy.tools.matched, policy.tools.unmatched] if policy.tools.enabled else []
     places = [
-        *((f"The {tier} tier", [policy.items[name]], "llm", True) for tier, name in policy.tiers.items()),
         *(
-            (f"The {scene} default", [policy.items[name]], category_of(scene), True)
+            (gettext("The {tier} tier").format(tier=tier), [policy.items[name]], "llm", True)
+            for tier, name in policy.tiers.items()
+        ),
+        *(
+            (gettext("The {scene} default").format(scene=scene), [policy.items[name]], category_of(scene), True)
             for scene, name in policy.defaults.items()
             if policy.items[name] is not policy.auto
         ),
-        ("The tool fallback", [policy.items[name] for name in tools if name], "llm", False),
-        ("The random list", policy.random, "llm", False),
-        ("The priority list", policy.priority, "llm", False),
+        (gettext("The tool fallback"), [policy.items[name] for name in tools if name], "llm", False),
+        (gettext("The random list"), policy.random, "llm", False),
+        (gettext("The priority list"), policy.priority, "llm", False),
     ]
     for place, models, category, reasoning in places:
         for code, fault in _faults(models, category, reasoning):
-            yield Finding(code, f"{place}: {fault}.")
+            yield Finding(code, _at(place, fault))
     for tier, name in policy.tiers.items():
         if (model := policy.items[name]).rank < RANK[tier]:
-            message = (
-                f"{model.item.name} is itself of the {model.tier} tier, so a request that needs {tier} cannot have it"
-            )
-            yield Finding("tier_too_low", f"The {tier} tier: {message}.", item=name)
+            item, own = model.item.name, model.tier
+            message = gettext(
+                "{item} is itself of the {own} tier, so a request that needs {tier} cannot have it"
+            ).format(item=item, own=own, tier=tier)
+            yield Finding("tier_too_low", _at(gettext("The {tier} tier").format(tier=tier), message), item=name)
+
+
+def _at(place: str, fault: str) -> str:
+    return gettext("{place}: {fault}.").format(place=place, fault=fault)
 
 
 def _faults(models: Iterable[Model], category: str | None, reasoning: bool) -> Iterator[tuple[str, str]]:
     for model in dict.fromkeys(models):
         name = model.item.name
         if not model.enabled:
-            yield "disabled", f"{name} is disabled"
+            yield "disabled", gettext("{name} is disabled").format(name=name)
             continue
         if model.virtual:
             continue
-        if category and model.category != category:
-            yield "wrong_category", f"{name} is of the category {model.category}, where {category} is needed"
+        if category and (own := model.category) != category:
+            yield (
+                "wrong_category",
+                gettext("{name} is of the category {own}, where {category} is needed").format(
+                    name=name, own=own, category=category
+                ),
+            )
             continue
         if not model.price:
-            yield "unpriced", f"{name} has no price: its cost is unknown, and under a budget it is rejected"
+            yield (
+                "unpriced",
+                gettext("{name} has no price: its cost is unknown, and under a budget it is rejected").format(
+                    name=name
+                ),
+            )
         if model.reasons and not reasoning:
-            yield "reasoning", f"{name} is a reasoning model, which Auto passes over unless the request needs one"
+            yield (
+                "reasoning",
+                gettext("{name} is a reasoning model, which Auto passes over unless the request needs one").format(
+                    name=name
+                ),
+            )

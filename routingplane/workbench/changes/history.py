@@ -6,6 +6,7 @@ from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.translation import gettext
 from django.views.decorators.http import require_POST, require_safe
 
 from routingplane.core.errors import NotFound
@@ -25,7 +26,7 @@ PAGE_SIZE = 50
 def history(request: HttpRequest) -> HttpResponseBase:
     versions = Paginator(Version.objects.defer("document"), PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"versions": versions, "live": publish.newest(), "review": workflow.state(), "log": showing.review_log()}
-    return render_page(request, "workbench/changes/history.html", "Policy history", **context)
+    return render_page(request, "workbench/changes/history.html", gettext("Policy history"), **context)
 
 
 @page(VIEW)
@@ -39,7 +40,9 @@ def version(request: HttpRequest, number: int) -> HttpResponseBase:
     if rollback:
         context = showing.loss_context(document)
         if changes := diff(snapshot.document_of(live), document):
-            context |= showing.preview_context(request, document, f"Rolling back to version {number}")
+            context |= showing.preview_context(
+                request, document, gettext("Rolling back to version {number}").format(number=number)
+            )
     elif earlier := Version.objects.filter(number__lt=number).first():
         changes = diff(snapshot.document_of(earlier), document) + environment_diff(
             earlier.environment, shown.environment
@@ -47,7 +50,9 @@ def version(request: HttpRequest, number: int) -> HttpResponseBase:
     else:
         changes = diff(draft.checked(Document(format=1)), document)
     context |= {"version": shown, "live": live, "rollback": rollback, **showing.diff_context(changes)}
-    return render_page(request, "workbench/changes/version.html", f"Policy version {number}", **context)
+    return render_page(
+        request, "workbench/changes/version.html", gettext("Policy version {number}").format(number=number), **context
+    )
 
 
 @page(VIEW)
@@ -65,7 +70,8 @@ def roll_back(request: HttpRequest, number: int) -> HttpResponseBase:
     with showing.refusals_shown(request), transaction.atomic():
         if_version = int(seen) if seen.isdecimal() and len(seen) < 11 else 0
         author, if_draft = request.user.get_username(), request.POST.get("seen")
-        return showing.after_edit(request, publish.roll_back(number, author, if_version=if_version, if_draft=if_draft))
+        edit = publish.roll_back(number, author, if_version=if_version, if_draft=if_draft)
+        return showing.after_edit(request, edit, gettext("Rolled back to version {number}").format(number=number))
     return redirect("workbench:history")
 
 
@@ -73,4 +79,4 @@ def _version(number: int) -> Version:
     try:
         return publish.version(number)
     except NotFound as error:
-        raise Http404(error.message) from None
+        raise Http404(error.translated(gettext)) from None

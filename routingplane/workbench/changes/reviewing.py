@@ -10,6 +10,8 @@ from django.db import transaction
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
+from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST, require_safe
 
 from routingplane.access.key_management import authors_held_by
@@ -18,17 +20,18 @@ from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
 from rules import draft, publish, snapshot, workflow
+from rules.engine.reasons import Reason
 from rules.review.diff import diff, environment_diff
 
 MODES = {
-    "off": "Off: a save is live at once",
-    "draft": "Saves gather in a draft",
-    "approval": "Saves gather in a draft, and a second person approves it",
+    "off": gettext_noop("Off: a save is live at once"),
+    "draft": gettext_noop("Saves gather in a draft"),
+    "approval": gettext_noop("Saves gather in a draft, and a second person approves it"),
 }
 
 
 class ModeForm(forms.Form):
-    mode = forms.ChoiceField(label="Review", choices=list(MODES.items()))
+    mode = forms.ChoiceField(label=_("Review"), choices=[(mode, _(words)) for mode, words in MODES.items()])
 
 
 class StepForm(forms.Form):
@@ -47,7 +50,7 @@ def draft_page(request: HttpRequest) -> HttpResponseBase:
     context: dict[str, Any] = {
         "review": state,
         "live": live,
-        "mode": MODES[mode],
+        "mode": gettext(MODES[mode]),
         "form": ModeForm(initial={"mode": mode}),
         "log": showing.review_log(),
         "variables_digest": _variables_digest(),
@@ -56,7 +59,7 @@ def draft_page(request: HttpRequest) -> HttpResponseBase:
     try:
         document = draft.read() if state.enabled else None
     except Invalid as error:
-        document, context["fault"] = None, error.message
+        document, context["fault"] = None, error.translated(gettext)
     if document and (digest := publish.digest(document, state.environment)) != live.digest:
         context |= {
             "digest": digest,
@@ -66,9 +69,9 @@ def draft_page(request: HttpRequest) -> HttpResponseBase:
             **showing.diff_context(
                 diff(snapshot.document_of(live), document) + environment_diff(live.environment, variables)
             ),
-            **showing.preview_context(request, document, "The draft"),
+            **showing.preview_context(request, document, gettext("The draft")),
         }
-    return render_page(request, "workbench/changes/draft.html", "Draft and review", **context)
+    return render_page(request, "workbench/changes/draft.html", gettext("Draft and review"), **context)
 
 
 @page(VIEW, "rules.change_review")
@@ -78,8 +81,13 @@ def set_mode(request: HttpRequest) -> HttpResponseBase:
         mode = _valid(ModeForm(request.POST))["mode"]
         is_administrator = getattr(request.user, "is_superuser", False)
         workflow.configure(enabled=mode != "off", second_person=mode == "approval", by_administrator=is_administrator)
-        showing.log(request, f"set review to “{MODES[mode]}”")
-        messages.success(request, "Review is off." if mode == "off" else f"Review is on. {MODES[mode]}.")
+        showing.log(request, gettext_noop("set review to “{mode}”"), mode=Reason(MODES[mode]))
+        messages.success(
+            request,
+            gettext("Review is off.")
+            if mode == "off"
+            else gettext("Review is on. {mode}.").format(mode=gettext(MODES[mode])),
+        )
     return redirect("workbench:draft")
 
 
@@ -89,7 +97,7 @@ def approve(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request):
         person = request.user.get_username()
         workflow.approve(person, **_valid(StepForm(request.POST)), also_acts_as=authors_held_by(person))
-        messages.success(request, "Approved. An operator can now publish the draft.")
+        messages.success(request, gettext("Approved. An operator can now publish the draft."))
     return redirect("workbench:draft")
 
 
@@ -98,7 +106,7 @@ def approve(request: HttpRequest) -> HttpResponseBase:
 def publish_draft(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request):
         version = workflow.publish_draft(request.user.get_username(), **_valid(StepForm(request.POST)))
-        messages.success(request, f"Published. Version {version.number} is live.")
+        messages.success(request, gettext("Published. Version {version} is live.").format(version=version.number))
         return redirect("workbench:version", version.number)
     return redirect("workbench:draft")
 
@@ -109,8 +117,9 @@ def discard(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request), transaction.atomic():
         editors = ", ".join(publish.lock_policy().editors)
         workflow.discard(_valid(StepForm(request.POST))["seen"])
-        showing.log(request, f"discarded a draft by {editors}" if editors else "discarded a draft")
-        messages.success(request, "The draft was discarded.")
+        what = gettext_noop("discarded a draft by {editors}") if editors else gettext_noop("discarded a draft")
+        showing.log(request, what, editors=editors)
+        messages.success(request, gettext("The draft was discarded."))
     return redirect("workbench:draft")
 
 
@@ -120,8 +129,9 @@ def adopt_variables(request: HttpRequest) -> HttpResponseBase:
     with showing.refusals_shown(request):
         # Behind a load balancer, the page may have come from another server.
         if request.POST.get("seen") != _variables_digest():
-            raise Stale("Another server answered, and its variables are not those that you saw. Look again.")
-        return showing.after_edit(request, publish.use_own_environment(request.user.get_username()))
+            raise Stale(gettext("Another server answered, and its variables are not those that you saw. Look again."))
+        edit = publish.use_own_environment(request.user.get_username())
+        return showing.after_edit(request, edit, gettext("Adopted a server's environment variables"))
     return redirect("workbench:draft")
 
 

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from django.contrib import messages
 from django.contrib.admin.models import CHANGE, LogEntry
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
+from django.utils.translation import gettext, gettext_noop
 
 from routingplane.core.errors import Invalid, Refusal
 from routingplane.workbench.replay import runs
 from rules import draft, publish, snapshot, workflow
 from rules.engine.document import Document
+from rules.engine.reasons import Reason
 from rules.files.policy_file import write_policy
 from rules.findings import findings_of
 from rules.publish import Edit
-from rules.review.describe import series
 from rules.review.diff import Change, diff, diff_text
 
 VIEW = "rules.view_version"
@@ -54,16 +55,21 @@ def loss_context(document: Document) -> dict[str, Any]:
     return {"lost": lost[:LAID_OUT], "more_lost": len(lost[LAID_OUT:]), "lost_editors": review.editors, "seen": seen}
 
 
-def log(request: HttpRequest, what: str) -> None:
-    """Some steps leave no version behind, so the admin's log keeps them."""
+def log(request: HttpRequest, sentence: str, **values: Any) -> None:
+    """Some steps leave no version behind, so the admin's log keeps them. The sentence is translated when shown."""
     assert request.user.pk
-    LogEntry.objects.log_actions(request.user.pk, [workflow.state()], CHANGE, what)
+    message = msgspec.json.encode(Reason(sentence, values)).decode()
+    LogEntry.objects.log_actions(request.user.pk, [workflow.state()], CHANGE, message)
 
 
-def review_log() -> QuerySet[LogEntry]:
-    return LogEntry.objects.filter(content_type__app_label="rules", content_type__model="review").select_related(
-        "user"
-    )[:10]
+def review_log() -> list[tuple[LogEntry, str]]:
+    entries = LogEntry.objects.filter(content_type__app_label="rules", content_type__model="review")
+    return [(entry, _logged(entry.change_message)) for entry in entries.select_related("user")[:10]]
+
+
+def _logged(message: str) -> str:
+    """Earlier releases logged a plain sentence."""
+    return msgspec.json.decode(message, type=Reason).translated(gettext) if message.startswith("{") else message
 
 
 @contextmanager
@@ -71,22 +77,30 @@ def refusals_shown(request: HttpRequest) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        messages.error(request, refusal.message)
+        messages.error(request, refusal.translated(gettext))
 
 
-def after_edit(request: HttpRequest, edit: Edit) -> HttpResponseBase:
+def after_edit(request: HttpRequest, edit: Edit, what: str) -> HttpResponseBase:
     if edit.replaced:
-        log(request, f"replaced a draft by {series(edit.replaced)}: {edit.note}")
-        messages.warning(request, f"The draft by {series(edit.replaced)} was replaced.")
+        editors = ", ".join(edit.replaced)
+        log(request, gettext_noop("replaced a draft by {editors}: {note}"), editors=editors, note=edit.note)
+        messages.warning(request, gettext("The draft by {editors} was replaced.").format(editors=editors))
     if edit.drafted:
-        messages.info(request, f"{edit.note}, in the draft. It is not live until the draft is published.")
+        messages.info(
+            request, gettext("{what}, in the draft. It is not live until the draft is published.").format(what=what)
+        )
         return redirect("workbench:draft")
     if edit.published:
-        messages.success(request, f"{edit.note}. Version {edit.version} is live.")
+        messages.success(request, gettext("{what}. Version {version} is live.").format(what=what, version=edit.version))
     elif edit.replaced:
-        messages.info(request, f"No draft is waiting now, and version {edit.version} is still live.")
+        messages.info(
+            request,
+            gettext("No draft is waiting now, and version {version} is still live.").format(version=edit.version),
+        )
     else:
-        messages.info(request, f"Nothing changed: version {edit.version} is the same policy.")
+        messages.info(
+            request, gettext("Nothing changed: version {version} is the same policy.").format(version=edit.version)
+        )
     return redirect("workbench:history")
 
 

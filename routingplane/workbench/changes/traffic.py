@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from django.utils import timezone
+from django.utils.translation import gettext
 
 from routingplane.audit.figures import Scope, last_days, rule_hits, sums_by
 from rules import snapshot
@@ -44,7 +45,13 @@ def _idle_rules(policy: Policy, now: datetime) -> list[Finding]:
         starts_late = starts is not None and datetime.fromisoformat(starts) > now - WEEK
         had_its_week = before.get(rule.id) == _behaviour(rule) and not starts_late
         if rule.enabled and not rule.shadow and had_its_week and not hits[rule.id] and seen >= FEWEST_DECISIONS:
-            findings.append(Finding("no_hits", f"No hits in the last week, out of {seen:,} routed requests.", rule.id))
+            findings.append(
+                Finding(
+                    "no_hits",
+                    gettext("No hits in the last week, out of {count:,} routed requests.").format(count=seen),
+                    rule.id,
+                )
+            )
     return findings
 
 
@@ -60,8 +67,10 @@ def _falling_scenes(scope: Scope) -> list[Finding]:
     return [
         Finding(
             "falling_through",
-            f"In the {scene} scene, {fallen[scene] / totals[scene]:.0%} of the last day's {totals[scene]:,} "
-            "routed requests fell through to the fallbacks.",
+            gettext(
+                "In the {scene} scene, {share} of the last day's {count:,} routed requests "
+                "fell through to the fallbacks."
+            ).format(scene=scene, share=f"{fallen[scene] / totals[scene]:.0%}", count=totals[scene]),
         )
         for scene in ROUTED_SCENES
         if totals[scene] >= FEWEST_DECISIONS and fallen[scene] >= FALLING_SHARE * totals[scene]

@@ -8,6 +8,8 @@ from django.db import transaction
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect
+from django.utils.translation import gettext, gettext_noop
+from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
@@ -26,8 +28,8 @@ UPLOAD = showing.PUBLISH
 
 class UploadForm(forms.Form):
     file = forms.FileField(
-        label="Policy file",
-        help_text="YAML or JSON. Nothing changes until you have seen the difference and confirmed it.",
+        label=_("Policy file"),
+        help_text=_("YAML or JSON. Nothing changes until you have seen the difference and confirmed it."),
         widget=UnfoldAdminFileFieldWidget({"accept": ".yaml,.yml,.json"}),
     )
 
@@ -42,9 +44,9 @@ def upload(request: HttpRequest) -> HttpResponseBase:
         try:
             context |= _preview(request, data, file.name)
         except Refusal as refusal:
-            for fault in faults_in(data, file.name) or [refusal.message]:
+            for fault in faults_in(data, file.name) or [refusal.translated(gettext)]:
                 form.add_error(None, fault)
-    return render_page(request, "workbench/changes/upload.html", "Upload a policy", **context)
+    return render_page(request, "workbench/changes/upload.html", gettext("Upload a policy"), **context)
 
 
 @page(UPLOAD)
@@ -53,10 +55,11 @@ def apply_upload(request: HttpRequest) -> HttpResponseBase:
     given = request.POST
     with showing.refusals_shown(request), transaction.atomic():
         document = read_policy(given.get("document", "").encode(), "upload.json")
-        label, why = f"Uploaded {given.get('filename', 'a file')[:200]}", given.get("note", "").strip().rstrip(".")
-        note = f"{label}: {why}" if why else label
+        filename, why = given.get("filename", "policy")[:200], given.get("note", "").strip().rstrip(".")
+        label = gettext_noop("Uploaded {filename}")
+        note = ": ".join(filter(None, [label.format(filename=filename), why]))
         edit = publish.apply(document, request.user.get_username(), note, if_draft=given.get("seen", "unseen"))
-        return showing.after_edit(request, edit)
+        return showing.after_edit(request, edit, gettext(label).format(filename=filename))
     return redirect("workbench:upload")
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 from django import forms
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from billing import projects
 from routingplane.core.errors import invalid_from
@@ -17,17 +19,17 @@ _AS_THEY_ARE = ("model", "scene", "user_id", "project", "session_id", "agent", "
 _COUNTS = ("input_tokens", "max_output_tokens")
 
 
-def _name(label: str, help_text: str = "", suggestions: str = "") -> forms.CharField:
+def _name(label: Any, help_text: Any = "", suggestions: str = "") -> forms.CharField:
     widget = forms.TextInput({"list": suggestions} if suggestions else {})
     return forms.CharField(label=label, help_text=help_text, required=False, max_length=MAX_ID, widget=widget)
 
 
-def _count(label: str, help_text: str = "") -> forms.IntegerField:
+def _count(label: Any, help_text: Any = "") -> forms.IntegerField:
     return forms.IntegerField(label=label, help_text=help_text, required=False, min_value=0, max_value=MAX_COUNT)
 
 
-def _list(label: str) -> forms.CharField:
-    return forms.CharField(label=label, required=False, help_text="Separated by commas.")
+def _list(label: Any) -> forms.CharField:
+    return forms.CharField(label=label, required=False, help_text=_("Separated by commas."))
 
 
 def _split(text: str) -> list[str]:
@@ -35,35 +37,43 @@ def _split(text: str) -> list[str]:
 
 
 class RequestForm(forms.Form):
-    model = _name("Model", "auto, a virtual model, a tier or a model. Empty is the scene's default.", "models")
-    scene = forms.ChoiceField(choices=choices(SCENES))
-    project = forms.ChoiceField(choices=lambda: choices(tuple(sorted(projects.payers.fresh()))))
-    user_id = _name("User")
-    toolsets = _list("Toolsets")
-    input_tokens = _count("Input tokens", "Estimated from the prompt if empty.")
-    max_output_tokens = _count("Most output tokens")
+    model = _name(_("Model"), _("auto, a virtual model, a tier or a model. Empty is the scene's default."), "models")
+    scene = forms.ChoiceField(label=_("Scene"), choices=choices(SCENES))
+    project = forms.ChoiceField(label=_("Project"), choices=lambda: choices(tuple(sorted(projects.payers.fresh()))))
+    user_id = _name(_("User"))
+    toolsets = _list(_("Toolsets"))
+    input_tokens = _count(_("Input tokens"), _("Estimated from the prompt if empty."))
+    max_output_tokens = _count(_("Most output tokens"))
     trial = forms.ChoiceField(
-        required=False, choices=[("", "As this user stands"), ("in", "In trial"), ("out", "Not in trial")]
+        label=_("Trial"),
+        required=False,
+        choices=[("", _("As this user stands")), ("in", _("In trial")), ("out", _("Not in trial"))],
     )
     prompt = forms.CharField(
+        label=_("Prompt"),
         required=False,
         strip=False,
         max_length=MAX_PROMPT,
         widget=forms.Textarea({"rows": 2}),
-        help_text="Tested against the rules, and kept nowhere.",
+        help_text=_("Tested against the rules, and kept nowhere."),
     )
-    agent = _name("Agent", suggestions="agents")
-    task = _name("Task", suggestions="tasks")
-    session_id = _name("Session")
-    effort = forms.ChoiceField(label="Reasoning effort", required=False, choices=[("", "Not given"), *choices(EFFORTS)])
-    tier = forms.ChoiceField(label="Lowest tier", required=False, choices=[("", "Any"), *choices(TIERS)])
+    agent = _name(_("Agent"), suggestions="agents")
+    task = _name(_("Task"), suggestions="tasks")
+    session_id = _name(_("Session"))
+    effort = forms.ChoiceField(
+        label=_("Reasoning effort"), required=False, choices=[("", _("Not given")), *choices(EFFORTS)]
+    )
+    tier = forms.ChoiceField(label=_("Lowest tier"), required=False, choices=[("", _("Any")), *choices(TIERS)])
     capabilities = forms.MultipleChoiceField(
-        label="Needs", required=False, choices=choices(CAPABILITIES), widget=forms.CheckboxSelectMultiple
+        label=_("Needs"), required=False, choices=choices(CAPABILITIES), widget=forms.CheckboxSelectMultiple
     )
-    tags = _list("Tags needed")
-    available = _list("Only these models")
+    tags = _list(_("Tags needed"))
+    available = _list(_("Only these models"))
     metadata = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 2}), help_text="One key=value on each line."
+        label=_("Metadata"),
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text=_("One key=value on each line."),
     )
 
     MAIN = ("model", "scene", "project", "user_id", "toolsets", "input_tokens", "max_output_tokens", "trial")
@@ -86,8 +96,8 @@ class RequestForm(forms.Form):
 
     def clean_metadata(self) -> dict[str, str]:
         lines = [line.partition("=") for line in self.cleaned_data["metadata"].splitlines() if line.strip()]
-        if bare := next((key for key, sign, _ in lines if not sign), None):
-            raise forms.ValidationError(f'"{bare[:60]}" needs the form key=value.')
+        if line := next((key[:60] for key, sign, _ in lines if not sign), None):
+            raise forms.ValidationError(gettext('"{line}" needs the form key=value.').format(line=line))
         return {key.strip(): value.strip() for key, _, value in lines}
 
     def clean(self) -> None:
@@ -107,7 +117,7 @@ class RequestForm(forms.Form):
         try:
             self.asked = msgspec.convert(plain, RouteRequest)
         except msgspec.ValidationError as error:
-            raise forms.ValidationError(invalid_from(error).message) from None
+            raise forms.ValidationError(invalid_from(error).translated(gettext)) from None
 
 
 def values_of(request: Request | None) -> dict[str, Any]:

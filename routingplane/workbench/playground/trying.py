@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from django.utils.translation import gettext
 from msgspec.structs import replace
 
 from billing.balances import standing
@@ -14,6 +15,7 @@ from routingplane.workbench.costs import dollars
 from routingplane.workbench.decision_path import Path, path_of
 from routingplane.workbench.replay.deciding import Replayer
 from rules.engine.decide import decide
+from rules.engine.reasons import Reason
 from rules.engine.request import Facts, Request
 from rules.snapshot import Snapshot
 
@@ -50,7 +52,9 @@ def try_past(past: Record, policy: Snapshot) -> Tried:
     """With the facts of its own moment, but against the budgets as they stand now."""
     replayer = Replayer(policy)
     record, outcome = _decided(policy, past.request, replayer.facts_of(past)), replayer.again(past)
-    return Tried(path_of(record, policy), _budgets(record), outcome if isinstance(outcome, str) else "")
+    return Tried(
+        path_of(record, policy), _budgets(record), outcome.translated(gettext) if isinstance(outcome, Reason) else ""
+    )
 
 
 def _decided(policy: Snapshot, request: Request, facts: Facts) -> Record:

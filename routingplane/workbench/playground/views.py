@@ -3,6 +3,7 @@ import re
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.utils.translation import gettext
 from django.views.decorators.debug import sensitive_post_parameters
 
 from routingplane.audit import store
@@ -44,11 +45,11 @@ def playground(request: HttpRequest) -> HttpResponse:
         if tried and source == "rule":
             return redirect(rule_form_url(tried.path.record, policy))
     except Refusal as error:
-        refusal = error.message
+        refusal = error.translated(gettext)
     return render_page(
         request,
         "workbench/playground/page.html",
-        "Playground",
+        gettext("Playground"),
         form=form,
         past=past,
         as_then=as_then,

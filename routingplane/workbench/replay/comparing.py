@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from django.utils.translation import gettext_noop
+
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode
 from routingplane.workbench import traffic
@@ -13,13 +15,18 @@ from rules import snapshot
 from rules.engine.decision import Decision
 from rules.engine.document import Document
 from rules.engine.policy import Policy
+from rules.engine.reasons import Reason
 from rules.engine.request import SessionFacts
 
 DAYS = 7
 LIMIT = 10_000
-PARENT_CHANGES = "It escalated a decision that would change, so it might never have been asked for"
+PARENT_CHANGES = Reason(
+    gettext_noop("It escalated a decision that would change, so it might never have been asked for")
+)
+_NO_PRICE = gettext_noop("{why}, but it has no price, under a budget")
+_NO_CREDIT_RATE = gettext_noop("{why}, but it has no credit rate, for a wallet")
 
-Outcome = tuple[Decision, Decision] | str
+Outcome = tuple[Decision, Decision] | Reason
 
 
 def replay(
@@ -79,13 +86,13 @@ class _Comparison:
         return impact
 
     def _both(self, record: Record, session: SessionFacts | None) -> Outcome:
-        if isinstance(after := self.candidate.again(record, session), str):
+        if isinstance(after := self.candidate.again(record, session), Reason):
             return after
         # An older version's decision is made again too, or every change since would be laid at the candidate's door.
         if record.policy_version == self.impact.baseline and not record.decided_version:
             return record.decision, after
         before = self.baseline.again(record)
-        return before if isinstance(before, str) else (before, after)
+        return before if isinstance(before, Reason) else (before, after)
 
     def _orphans(self, records: list[Record]) -> set[str]:
         """An escalation is known only where the decisions that led to it stay as they are. These are the others."""
@@ -96,13 +103,13 @@ class _Comparison:
         moved = self._orphans(parents)
         for parent in parents:
             outcome = self._both(parent, parent.facts.session)
-            if isinstance(outcome, str) or _item(outcome[0], parent) != _item(outcome[1], parent):
+            if isinstance(outcome, Reason) or _item(outcome[0], parent) != _item(outcome[1], parent):
                 moved.add(parent.id)
         return {child for child, parent in parent_of.items() if parent in moved}
 
     def _count(self, record: Record, outcome: Outcome, session: SessionFacts | None) -> None:
-        if isinstance(outcome, str):
-            gap = self.gaps.setdefault(outcome, Gap(outcome, record.id))
+        if isinstance(outcome, Reason):
+            gap = self.gaps.setdefault(str(outcome), Gap(outcome, record.id))
             gap.count, gap.example = gap.count + 1, record.id
             return
         impact, (before, after) = self.impact, outcome
@@ -121,10 +128,10 @@ class _Comparison:
 
     def _move(self, record: Record, before: Decision, after: Decision, old: str | None, new: str | None) -> Move:
         code = None if old and new else (before if new else after).code or "unpriced_model"
-        why = after.why
+        why = after.reason or Reason(after.why)
         if after.selected and not new:
             unpriced = record.facts.budgeted and after.estimate is None
-            why += ", but it has no price, under a budget" if unpriced else ", but it has no credit rate, for a wallet"
+            why = Reason(_NO_PRICE if unpriced else _NO_CREDIT_RATE, {"why": why})
         was = old and self.baseline.policy.items[old].item.name
         now = new and self.candidate.policy.items[new].item.name
         example = Example(record.id, record.created_at, str(record.request.scene), record.project, was, now, why)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 
+from django.utils.translation import gettext_noop
 from msgspec.structs import replace
 
 from routingplane.audit.models import ERASED
@@ -13,9 +14,10 @@ from rules.engine.conditions import Subject
 from rules.engine.decide import decide
 from rules.engine.decision import Decision
 from rules.engine.policy import Policy
+from rules.engine.reasons import Reason
 from rules.engine.request import Facts, SessionFacts
 
-USER_ERASED = "Its user has been erased, and rules, splits and models can all depend on who asked"
+USER_ERASED = Reason(gettext_noop("Its user has been erased, and rules, splits and models can all depend on who asked"))
 
 
 def _requested(decision: Decision, facts: Facts) -> str | None:
@@ -40,7 +42,7 @@ class Replayer:
             return facts
         return replace(facts, in_trial=in_trial)
 
-    def again(self, record: Record, session: SessionFacts | None = None) -> Decision | str:
+    def again(self, record: Record, session: SessionFacts | None = None) -> Decision | Reason:
         """The decision that this policy would have made, or why that cannot be known. `session` replaces its own."""
         request, facts = record.request, self.facts_of(record)
         if session and session is not facts.session:

@@ -6,22 +6,27 @@ project leaves every other project's traffic replayable.
 
 from typing import NamedTuple
 
+from django.utils.translation import gettext_noop
+
 from rules.engine.conditions import Subject, compile_condition
 from rules.engine.decision import Decision
 from rules.engine.document import Condition
 from rules.engine.policy import Policy
+from rules.engine.reasons import Reason
 from rules.engine.targets import CompiledTarget
 from rules.engine.virtual import Reads, reads_of
 from rules.engine.vocabulary import AUTO
 
-PATTERN = "has a prompt pattern that was not tested then, and prompts are not kept"
-ROUTER = "uses a router that did not score the prompt then, and prompts are not kept"
-SIGNALS = "judges the tier from signals that were not kept then"
-BUDGET = "reads how full the budget was, which was not kept then"
-LATENCY = "picks the fastest model, and latencies were not kept then"
-LOAD = "picks the least busy model, and running calls were not kept then"
-NOT_AUTO = "needs facts that were not kept, since the request was not Auto then"
-NOT_VIRTUAL = "needs facts that were not kept, since no virtual model chose for the request then"
+PATTERN = gettext_noop("{subject} has a prompt pattern that was not tested then, and prompts are not kept")
+ROUTER = gettext_noop("{subject} uses a router that did not score the prompt then, and prompts are not kept")
+SIGNALS = gettext_noop("{subject} judges the tier from signals that were not kept then")
+BUDGET = gettext_noop("{subject} reads how full the budget was, which was not kept then")
+LATENCY = gettext_noop("{subject} picks the fastest model, and latencies were not kept then")
+LOAD = gettext_noop("{subject} picks the least busy model, and running calls were not kept then")
+NOT_AUTO = gettext_noop("{subject} needs facts that were not kept, since the request was not Auto then")
+NOT_VIRTUAL = gettext_noop(
+    "{subject} needs facts that were not kept, since no virtual model chose for the request then"
+)
 
 
 class Kept(NamedTuple):
@@ -95,7 +100,7 @@ class _Doubt:
 
 
 class Gaps:
-    """The rules and the target of one virtual model, in one scene, that read something which one kind of record lacks."""
+    """The rules and the target of one virtual model, in one scene, that read what one kind of record lacks."""
 
     def __init__(self, policy: Policy, virtual: str, scene: str, kept: Kept) -> None:
         # Only Auto has a trial, so no other virtual model can miss it.
@@ -107,7 +112,7 @@ class Gaps:
         self.rules = [(each, doubt, lacks) for each, doubt, lacks in doubts if doubt.doubtful or lacks]
         self.own_target = self._lacks(self.virtual.target) if self.virtual.target else []
 
-    def find(self, subject: Subject, decision: Decision) -> str | None:
+    def find(self, subject: Subject, decision: Decision) -> Reason | None:
         """Why `decision`, which was made as if missing facts were absent, cannot be trusted."""
         last = self.positions[decision.rule.id] if decision.rule else len(self.positions)
         for rule, doubt, lacks in self.rules:
@@ -115,13 +120,14 @@ class Gaps:
                 break
             verdict = doubt.holds(subject)
             if reason := self._unknown(lacks, subject) if verdict is True else verdict:
-                return f'Rule "{rule.rule.name}" {self._worded(reason)}'
+                return self._worded(reason, gettext_noop('Rule "{name}"'), rule.rule.name)
         if not decision.rule and (reason := self._unknown(self.own_target, subject)):
-            return f"The target of {self.virtual.model.item.name} {self._worded(reason)}"
+            return self._worded(reason, gettext_noop("The target of {name}"), self.virtual.model.item.name)
         return None
 
-    def _worded(self, reason: str | bool) -> str | bool:
-        return reason if self.kept.virtual else NOT_VIRTUAL if self.virtual.target else NOT_AUTO
+    def _worded(self, reason: str | bool, subject: str, name: str) -> Reason:
+        sentence = str(reason) if self.kept.virtual else NOT_VIRTUAL if self.virtual.target else NOT_AUTO
+        return Reason(sentence, {"subject": Reason(subject, {"name": name})})
 
     def _lacks(self, target: CompiledTarget) -> list[str]:
         """What the target reads and was not kept. Of a virtual model that it names, every rule counts."""

@@ -3,10 +3,17 @@
 from datetime import datetime
 
 import msgspec
+from django.utils.translation import gettext, ngettext
 
 from routingplane.workbench.costs import Costs, dollars
+from rules.engine.reasons import Reason
 
 EXAMPLES = 10
+
+
+def _shown(reason: Reason | str) -> str:
+    """Replays of earlier releases hold plain sentences."""
+    return reason if isinstance(reason, str) else reason.translated(gettext)
 
 
 class Example(msgspec.Struct):
@@ -18,7 +25,11 @@ class Example(msgspec.Struct):
     project: str
     before: str | None
     after: str | None
-    why: str
+    why: Reason | str
+
+    @property
+    def words(self) -> str:
+        return _shown(self.why)
 
 
 class Move(msgspec.Struct):
@@ -33,9 +44,13 @@ class Move(msgspec.Struct):
 
 
 class Gap(msgspec.Struct):
-    reason: str
+    reason: Reason | str
     example: str
     count: int = 0
+
+    @property
+    def words(self) -> str:
+        return _shown(self.reason)
 
 
 class Impact(msgspec.Struct):
@@ -63,8 +78,11 @@ class Impact(msgspec.Struct):
     def moving(self) -> str:
         if not self.moved_sessions:
             return ""
-        sessions = f"{self.moved_sessions:,} warm session{'s' * (self.moved_sessions > 1)}"
-        return f"Publishing now would move {sessions}, at a one-time cost of about {dollars(self.moving_cost)}"
+        return ngettext(
+            "Publishing now would move {count:,} warm session, at a one-time cost of about {cost}",
+            "Publishing now would move {count:,} warm sessions, at a one-time cost of about {cost}",
+            self.moved_sessions,
+        ).format(count=self.moved_sessions, cost=dollars(self.moving_cost))
 
     @property
     def unknown(self) -> int:

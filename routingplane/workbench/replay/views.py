@@ -1,6 +1,8 @@
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
 from routingplane.core.errors import Invalid
 from routingplane.core.pages import page, render_page
@@ -13,8 +15,14 @@ SHOWN = 50
 
 
 class ScopeForm(forms.Form):
-    days = forms.TypedChoiceField(coerce=int, choices=[(1, "day"), (7, "7 days"), (30, "30 days"), (90, "90 days")])
-    limit = forms.TypedChoiceField(coerce=int, choices=[(10**power, f"{10**power:,}") for power in (3, 4, 5, 6)])
+    days = forms.TypedChoiceField(
+        label=_("Period"),
+        coerce=int,
+        choices=[(1, _("1 day")), (7, _("7 days")), (30, _("30 days")), (90, _("90 days"))],
+    )
+    limit = forms.TypedChoiceField(
+        label=_("Most requests"), coerce=int, choices=[(10**power, f"{10**power:,}") for power in (3, 4, 5, 6)]
+    )
 
 
 @page("rules.view_rule", "rules.change_rule")
@@ -25,11 +33,20 @@ def preview_rule(request: HttpRequest) -> HttpResponse:
     try:
         document = document_with(request.POST)
     except Invalid as error:
-        return render_page(request, "workbench/replay/refused.html", "Nothing to preview yet", reason=error.message)
+        return render_page(
+            request,
+            "workbench/replay/refused.html",
+            gettext("Nothing to preview yet"),
+            reason=error.translated(gettext),
+        )
     name = request.POST.get("name") or request.POST.get("id")
-    title = f'Impact of the unsaved rule "{name}"' if name else "Impact of the unsaved rule"
+    title = (
+        gettext('Impact of the unsaved rule "{name}"').format(name=name)
+        if name
+        else gettext("Impact of the unsaved rule")
+    )
     if workflow.state().editors:
-        title += ", with the rest of the draft"
+        title = gettext("{title}, with the rest of the draft").format(title=title)
     return redirect(runs.start(document, request.user.get_username(), title))
 
 

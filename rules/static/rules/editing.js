@@ -22,7 +22,9 @@
       groups.get(model.group).append(new Option(model.label, model.id));
     }
     select.append(...groups.values());
-    if (chosen && !models.some((model) => model.id === chosen)) select.append(new Option(`Deleted: ${chosen}`, chosen));
+    if (chosen && !models.some((model) => model.id === chosen)) {
+      select.append(new Option(form.dataset.deleted.replace("{id}", () => chosen), chosen));
+    }
     select.value = chosen;
   };
 

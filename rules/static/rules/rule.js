@@ -45,9 +45,9 @@
     const body = new URLSearchParams(new FormData(form));
     const answer = await fetch(words.dataset.url, { method: "POST", body })
       .then((reply) => reply.json())
-      .catch(() => ({ missing: "The server did not answer." }));
+      .catch(() => ({ missing: words.dataset.silent }));
     if (turn !== asked) return;
-    words.value = answer.words ?? `not complete yet. ${answer.missing}`;
+    words.value = answer.words ?? answer.missing;
     words.classList.toggle("rp-muted", !answer.words);
   };
   form.addEventListener("input", () => {

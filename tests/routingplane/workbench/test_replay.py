@@ -28,7 +28,7 @@ def moves(impact):
 
 
 def unknown(impact):
-    return {gap.reason: gap.count for gap in impact.gaps}
+    return {gap.words: gap.count for gap in impact.gaps}
 
 
 def test_it_counts_the_requests_that_change_and_prices_them_by_settled_tokens_or_else_estimates():
@@ -121,14 +121,14 @@ def test_a_rule_that_reads_what_was_not_kept_is_said_and_not_guessed(new, reason
     cap("capped", 10)
     send(prompt="some sql", project="capped")
     impact = replay(document(EVERYONE, new))
-    assert (unknown(impact), impact.changed, impact.costs.known) == ({f'Rule "new" {reason}': 1}, 0, False)
+    assert (unknown(impact), impact.changed, impact.costs.known) == ({reason.format(subject='Rule "new"'): 1}, 0, False)
 
 
 def test_a_new_router_is_said_and_not_guessed():
     candidate = go_live(EVERYONE)
     send(prompt="hello"), send()
     candidate.rules.insert(0, Rule(id="new", target=Target(learned=Learned("r@1", "haiku", "sonnet", 0.5))))
-    assert unknown(replay(candidate)) == {f'Rule "new" {gaps.ROUTER}': 1}
+    assert unknown(replay(candidate)) == {gaps.ROUTER.format(subject='Rule "new"'): 1}
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_a_request_that_was_not_auto_is_replayed_only_where_the_rules_need_nothi
     go_live(EVERYONE, defaults={"chat": "sonnet"})
     send(model=None, user_id="ann"), send(model=None)
     impact = replay(document(EVERYONE, rule("trial", "flash", 5, inAutoModelTrial=True)))
-    assert unknown(impact) == {f'Rule "trial" {gaps.NOT_AUTO}': 1}
+    assert unknown(impact) == {gaps.NOT_AUTO.format(subject='Rule "trial"'): 1}
     assert moves(impact) == {("sonnet", "haiku"): 1}
 
 
@@ -162,7 +162,7 @@ def test_an_escalation_is_replayed_unless_the_decision_before_it_would_change():
     escalating.escalate(send())
     without_flash = [each for each in ITEMS if each["id"] != "flash"]
     assert moves(replay(document(EVERYONE, items=without_flash))) == {("flash", "sonnet"): 1}
-    assert unknown(replay(document(rule("everyone", "sonnet")))) == {PARENT_CHANGES: 1}
+    assert unknown(replay(document(rule("everyone", "sonnet")))) == {str(PARENT_CHANGES): 1}
 
 
 def test_a_resumed_decision_is_judged_by_the_version_that_chose_its_model():
@@ -173,7 +173,7 @@ def test_a_resumed_decision_is_judged_by_the_version_that_chose_its_model():
     cap("team", 1)
     resuming.resume(datetime.now(UTC))
     assert audited(store.find(paused.id)).decided_version
-    assert unknown(replay(live)) == {f'Rule "sql" {gaps.PATTERN}': 1}
+    assert unknown(replay(live)) == {gaps.PATTERN.format(subject='Rule "sql"'): 1}
 
 
 def test_an_erased_users_requests_are_not_taken_for_a_change():
@@ -182,7 +182,7 @@ def test_an_erased_users_requests_are_not_taken_for_a_change():
     assert not path_of(record).strays
     record.request.user_id, record.revision = f"{ERASED}1", 1
     results.write([record])
-    assert unknown(replay(live)) == {USER_ERASED: 1}
+    assert unknown(replay(live)) == {str(USER_ERASED): 1}
     assert path_of(record).strays
 
 

@@ -212,7 +212,8 @@ router_settings: {model_group_alias: {next: openai/gpt-99}}"""
 
 def test_included_files_are_read_once_beside_the_file_that_names_them():
     files = {
-        "etc/more/a.yaml": b"include: [b.yaml, ../config.yaml]\nmodel_list: [{model_name: a, litellm_params: {model: a}}]",
+        "etc/more/a.yaml": b"include: [b.yaml, ../config.yaml]\n"
+        b"model_list: [{model_name: a, litellm_params: {model: a}}]",
         "etc/more/b.yaml": b"\nmodel_list: [{model_name: b, litellm_params: {model: b}}]",
     }
 

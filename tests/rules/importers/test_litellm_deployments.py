@@ -42,7 +42,8 @@ VERTEX = "projects/acme/locations"
         (
             {"model": "gemini-x"},
             {"VERTEXAI_PROJECT": "acme"},
-            f"https://us-central1-aiplatform.googleapis.com/v1beta1/{VERTEX}/us-central1/publishers/google gemini google",
+            f"https://us-central1-aiplatform.googleapis.com/v1beta1/{VERTEX}/us-central1/publishers/google"
+            " gemini google",
         ),
         ({"model": "ollama_chat/x"}, {}, "http://localhost:11434/v1 chat key"),
         ({"model": "hosted_vllm/x", "api_base": "http://gpu:8000/v1"}, {}, "http://gpu:8000/v1 chat key"),
