@@ -18,9 +18,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
-from routingplane.core.language import Phrase, translated
 
 from routingplane.core.fields import choices
+from routingplane.core.language import Phrase, translated
 from rules.engine.money import plain
 
 

@@ -9,12 +9,12 @@ from django.utils import translation
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from rules.engine.document import Document, Item, Rule, to_plain
+from rules.engine.document import Document, Item, Rollout, Rule, to_plain
 from rules.review.describe import SHOWN, Names, rule_in_words, target_in_words
 
 Kind = Literal["added", "removed", "changed"]
 
-_LISTS = ("providers", "items", "rules")
+_LISTS = ("providers", "items", "rules", "rollouts")
 _MAPS = ("tiers", "agents", "tasks", "defaults")
 _GROUPS = ("fallbacks", "trial", "billing")
 _TITLES = {
@@ -22,6 +22,7 @@ _TITLES = {
     "items": _("model {name}"),
     "virtual": _("virtual model {name}"),
     "rules": _("rule {name}"),
+    "rollouts": _("rollout {name}"),
     "tiers": _("tier {name}"),
     "agents": _("agent {name}"),
     "tasks": _("task {name}"),
@@ -72,10 +73,10 @@ def diff(old: Document, new: Document) -> list[Change]:
     for section, key, before, after in _pairs(old, new):
         kind: Kind = "added" if before is None else "removed" if after is None else "changed"
         part = before if after is None else after
-        name, virtual = getattr(part, "name", ""), isinstance(part, Item) and bool(part.target)
+        name, virtual = _name(part), isinstance(part, Item) and bool(part.target)
         fields = _fields(before, after)
         was = now = ""
-        if section in ("rules", "items"):
+        if section in ("rules", "items", "rollouts"):
             was, now = _words(before, old_names), _words(after, new_names)
             if kind != "changed" and not _abridged(part):
                 fields = [each for each in fields if not each.field.startswith(("condition", "target", "serves"))]
@@ -137,14 +138,21 @@ def _pairs(old: Document, new: Document) -> Iterator[tuple[str, str, Any, Any]]:
             yield section, "", getattr(old, section), getattr(new, section)
 
 
-def _words(part: Rule | Item | None, names: Names) -> str:
+def _name(part: Any) -> str:
+    return str(part.rule or part.virtual_model) if isinstance(part, Rollout) else getattr(part, "name", "")
+
+
+def _words(part: Rule | Item | Rollout | None, names: Names) -> str:
+    if isinstance(part, Rollout):
+        target = target_in_words(part.target, names)
+        return gettext("{share} of users → {target}").format(share=f"{part.percent:g}%", target=target)
     if isinstance(part, Rule):
         return rule_in_words(part, names)
     return target_in_words(part.target, names) if part and part.target else ""
 
 
 @translation.override(None)
-def _abridged(part: Rule | Item) -> bool:
+def _abridged(part: Rule | Item | Rollout) -> bool:
     """Whoever approves a change must be able to see all of it."""
     words = _words(part, {})
     return " more" in words or "…" in words

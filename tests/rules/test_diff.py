@@ -1,3 +1,6 @@
+from msgspec.structs import replace
+
+from rules.engine.document import Rollout, Target
 from rules.review.diff import diff, diff_summary, diff_text
 from tests.rules.policies import ITEMS, document, item, rule
 
@@ -48,3 +51,18 @@ def test_a_value_cannot_forge_a_line_of_the_diff():
     forged = "x\n- rule guard"
     new = document(rule("r", users=[forged]) | {"name": forged}, agents={forged: {}})
     assert not [line for line in diff_text(diff(document(), new)).splitlines() if line.startswith("-")]
+
+
+def test_a_rollout_is_named_for_its_rule_and_told_in_words():
+    def at(percent):
+        rollout = Rollout(
+            id="ro-1", rule="r", target=Target(model="flash"), control=Target(model="haiku"), percent=percent
+        )
+        return replace(document(rule("r")), rollouts=[rollout])
+
+    assert diff_text(diff(at(5), at(25))).splitlines() == [
+        '~ rollout "r" (ro-1)',
+        "    was: 5% of users → Flash",
+        "    now: 25% of users → Flash",
+        "    percent: 5 → 25",
+    ]

@@ -29,7 +29,7 @@ def playground(request: HttpRequest) -> HttpResponse:
     # The form is only ever read from a POST, since an address ends up in logs and histories.
     posted = request.POST if request.method == "POST" else None
     live, previewed = snapshot.live.fresh(), _previewed(request)
-    opened_on = "preview" if previewed else "then" if request.GET.get("decision", "").strip() else "live"
+    opened_on = "preview" if previewed else "then" if posted is None and "decision" in request.GET else "live"
     source = request.POST.get("policy", opened_on)
     past, tried, refusal, as_then = None, None, "", False
     form = RequestForm(posted, initial=values_of(None))

@@ -64,3 +64,14 @@ def test_the_schema_has_the_gateways_routes(client, db):
     selection = paths["/v1/select"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert selection == {"$ref": "#/components/schemas/Selection"}
     assert "402" in paths["/v1/chat/completions"]["post"]["responses"]
+
+
+@pytest.mark.parametrize("status", [400, 401, 404, 500])
+def test_a_test_that_fails_marks_a_healthy_model_and_leaves_it_in_service(local, staff, api, status):
+    health.restore("one")
+    operator = staff("operator")
+    for _ in range(health.IN_A_ROW):
+        local.script("one", fails(status, "no"))
+        page = operator.post(reverse("health"), {"test": "one"}, follow=True)
+    assert [(row.state, row.tone) for row in page.context["rows"]] == [("failing", "warn")]
+    assert api.route(model="one")["selected"]["item"] == "one"

@@ -10,6 +10,7 @@ from routingplane.workbench.playground.forms import values_of
 from routingplane.workbench.replay import runs
 from rules import draft
 from tests.routingplane.workbench.scenery import cap, go_live, send
+from tests.rules.admin.pages import live_entry, said, submit
 from tests.rules.policies import document, item, rule
 
 pytestmark = pytest.mark.django_db
@@ -94,6 +95,32 @@ def test_a_past_decision_keeps_its_facts_until_it_is_edited(analyst):
     url, values = f"{URL}?decision={past.id}", {k: v for k, v in values_of(past.request).items() if v is not None}
     assert chosen(analyst.get(url)) == chosen(analyst.post(url, values)) == "flash"
     assert chosen(analyst.post(url, values | {"user_id": "new"})) == "sonnet"
+
+
+def test_a_past_decision_opens_as_it_was_decided_whatever_is_live_now(analyst):
+    url = f"{URL}?decision={(past := send()).id}"
+    go_live(rule("everyone", "flash"))
+    values = {name: value for name, value in values_of(past.request).items() if value is not None}
+    assert chosen(analyst.get(url)) == "haiku"
+    assert chosen(analyst.post(url, values | {"policy": "live"})) == "flash"
+    assert chosen(analyst.post(url, values | {"policy": "then", "model": "sonnet"})) == "haiku"
+
+
+@pytest.mark.parametrize(("typed", "counted"), [(1000, range(1, 50)), (777, [777])])
+def test_a_new_prompt_is_counted_afresh_unless_a_count_is_typed_too(analyst, typed, counted):
+    url = f"{URL}?decision={send(input_tokens=1000).id}"
+    response = ask(analyst, url, policy="live", prompt="A short prompt", input_tokens=typed)
+    assert response.context["tried"].path.record.request.input_tokens in counted
+
+
+def test_a_rule_made_from_a_request_decides_it_and_takes_a_free_id(analyst, staff):
+    operator, request = staff("operator"), {"user_id": "ann", "toolsets": "web", "trial": "in"}
+    assert "Make a rule" not in analyst.get(URL).text
+    saved = submit(operator, ask(operator, policy="rule", **request).url, name="Trial", model="flash")
+    assert "Hidden" not in said(saved)
+    made = live_entry("rules", "trial-2")
+    assert (made["priority"], made["condition"]) == (8, {"users": ["ann"], "toolsetInventoryKeys": ["web"]})
+    assert chosen(ask(operator, **request)) == "flash"
 
 
 def test_a_replays_example_opens_on_the_policy_that_it_tried_and_says_what_is_not_known(analyst):

@@ -7,7 +7,7 @@ from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
 from rules import workflow
 from tests.routingplane.workbench.scenery import go_live, send
-from tests.rules.policies import document, rule
+from tests.rules.policies import ITEMS, document, item, rule
 
 pytestmark = pytest.mark.django_db
 CANDIDATE = document(rule("everyone", "flash"))
@@ -85,3 +85,16 @@ def test_a_preview_says_when_it_includes_other_changes_in_the_draft(staff):
     assert title() == 'Impact of the unsaved rule "New"'
     go_live(rule("everyone", "sonnet"))
     assert title() == 'Impact of the unsaved rule "New", with the rest of the draft'
+
+
+def test_run_again_replays_afresh_though_nothing_has_moved(staff):
+    first = runs.start(CANDIDATE, "ann", "A try")
+    assert staff("operator").post(first, {"days": 7, "limit": 10_000}).url != first
+    assert Replay.objects.exclude(impact="").count() == 2
+
+
+def test_a_move_to_a_model_with_no_price_is_not_shown_as_no_change(staff):
+    candidate = document(rule("everyone", "new"), items=[*ITEMS, item("new", None)])
+    page = staff("analyst").get(runs.start(candidate, "ann", "A try")).text
+    assert "<strong>Unknown</strong>" in page
+    assert "without 2 unpriced" in page

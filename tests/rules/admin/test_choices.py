@@ -72,4 +72,4 @@ def test_mapping_a_tier_to_a_model_of_a_lower_one_asks_first_and_is_marked(opera
     assert "Flash counts as default, so a request that needs craft cannot get it" in asked.text
     assert "tiers" not in live()
     submit(operator, f"{url}add/", asked, confirm=asked.context["form"].confirmation())
-    assert "It counts as default" in operator.get(url).text
+    assert "Flash counts as default" in operator.get(url).text

@@ -261,3 +261,13 @@ def test_a_rule_that_changed_after_delete_was_chosen_is_kept(operator, with_rule
     assert "Someone else changed" in said(operator.post(url, {"post": "yes", "seen": seen}))
     operator.post(url, {"post": "yes", "seen": operator.get(url).context["seen"]})
     assert not Rule.objects.exists()
+
+
+def test_a_form_that_is_sent_twice_makes_one_rule_unless_a_second_is_confirmed(operator):
+    url, typed = "/admin/rules/rule/add/", {"name": "Once", "model": "flash"}
+    assert submit(operator, url, **typed).status_code == 302
+    again = submit(operator, url, **typed)
+    assert "exists already" in again.text
+    assert (bool(live_entry("rules", "once")), live_entry("rules", "once-2")) == (True, None)
+    submit(operator, url, confirm=again.context["form"].confirmation(), **typed)
+    assert live_entry("rules", "once-2")
