@@ -39,6 +39,11 @@ def by_id() -> Any:
     return (Collate("id", "C") if database.is_postgres() else F("id")).asc()
 
 
+def warn_of_stops(request: HttpRequest, edit: publish.Edit) -> None:
+    for name in edit.stops:
+        messages.warning(request, gettext('This change stops the rollout of "{name}".').format(name=name))
+
+
 class PolicyAdmin(RowAdmin):
     show_full_result_count = True
     position = ""
@@ -70,6 +75,7 @@ class PolicyAdmin(RowAdmin):
                     version=edit.version
                 ),
             )
+        warn_of_stops(request, edit)
         # A change to one row is often felt in others: a rule hides those after it, and a model is their target.
         saved = change.row.pk if isinstance(change.row, Rule) else ""
         found = [each for each in _findings() if each not in known or each.rule == saved]

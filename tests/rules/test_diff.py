@@ -56,7 +56,11 @@ def test_a_value_cannot_forge_a_line_of_the_diff():
 def test_a_rollout_is_named_for_its_rule_and_told_in_words():
     def at(percent):
         rollout = Rollout(
-            id="ro-1", rule="r", target=Target(model="flash"), control=Target(model="haiku"), percent=percent
+            id="ro-1",
+            rule="r",
+            target=Target(model="flash"),
+            control=Target(model="haiku"),
+            percent=percent,
         )
         return replace(document(rule("r")), rollouts=[rollout])
 

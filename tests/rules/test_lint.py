@@ -92,8 +92,13 @@ def test_hidden_means_never_chosen():
     reported = 0
     for _ in range(15):
         compiled = policy(*(rule(f"r{n:02}", **condition()) for n in range(40)))
-        hidden = {each.rule for each in lint(compiled, NOW)}
-        chosen = {used.id for each in requests if (used := decide(compiled, each, Facts("s", NOW)).rule)}
+        hidden = {
+            (each.rule, scene)
+            for each in lint(compiled, NOW)
+            for scene in ("chat", "copilot", "agent")
+            if each.code == "hidden" or scene in each.message
+        }
+        chosen = {(used.id, each.scene) for each in requests if (used := decide(compiled, each, Facts("s", NOW)).rule)}
         assert not hidden & chosen
-        reported += len(hidden)
+        reported += len(dict(hidden))
     assert reported > 200

@@ -15,6 +15,7 @@ from django.utils.translation import gettext, gettext_noop
 from routingplane.core.errors import Invalid, Refusal
 from routingplane.workbench.replay import runs
 from rules import draft, publish, snapshot, workflow
+from rules.admin.policy import warn_of_stops
 from rules.engine.document import Document
 from rules.engine.reasons import Reason
 from rules.files.policy_file import write_policy
@@ -81,6 +82,7 @@ def refusals_shown(request: HttpRequest) -> Iterator[None]:
 
 
 def after_edit(request: HttpRequest, edit: Edit, what: str) -> HttpResponseBase:
+    warn_of_stops(request, edit)
     if edit.replaced:
         editors = ", ".join(edit.replaced)
         log(request, gettext_noop("replaced a draft by {editors}: {note}"), editors=editors, note=edit.note)
