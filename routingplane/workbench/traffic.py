@@ -43,7 +43,8 @@ class Span(NamedTuple):
     end: str
 
     def results(self, **filters: Any) -> QuerySet[Result]:
-        return Result.objects.filter(id__gte=self.first, id__lt=self.end, **filters)
+        """The judge's own calls are not traffic."""
+        return Result.objects.filter(id__gte=self.first, id__lt=self.end, judging="", **filters)
 
     def batches(self, **filters: Any) -> Iterator[list[Record]]:
         """Oldest first."""

@@ -196,6 +196,13 @@ def test_it_reads_the_newest_requests_of_the_period_across_pages(monkeypatch):
     assert replay(live, limit=4).oldest == now - timedelta(4)
 
 
+def test_the_judges_own_calls_are_left_out():
+    live = go_live(EVERYONE)
+    judged, judging = send(), send()
+    Result.objects.filter(id=judging.id).update(judging=judged.id)
+    assert replay(live).total == 1
+
+
 def any_rule(number, chance):
     names = [each["id"] for each in ITEMS]
     split = {"weights": [{"model": name, "weight": chance.randint(1, 9)} for name in names]}
