@@ -1,0 +1,1 @@
+from rules.workflow import *  # noqa: F403
