@@ -26,12 +26,16 @@ def do_business(deployment):
     deployment.publish(POLICY)
     api.put("/v1/projects/shop", {})
     api.put(BUDGET, {"cap_usd": "2"})
+    assert api.put("/v1/projects/shop/budgets/keys", {"cap_usd": "9", "per_key": True}).status == 200
+    grant = {"credits": "5", "reference": "a", "expires_at": "2099-01-01T00:00:00Z"}
+    assert api.post("/v1/projects/shop/wallets/ann/grants", grant).status == 200
     settled, running, paused = (api.route(**DOLLAR, action_result_id=f"job-{n}")["id"] for n in range(3))
     assert (
         api.post(f"/v1/decisions/{settled}/usage", {"usage": {"input_tokens": 250_000, "output_tokens": 0}}).status
         == 200
     )
     paths = ["/v1/policy", BUDGET, *(f"/v1/decisions/{each}" for each in (settled, running, paused))]
+    paths += ["/v1/projects/shop/wallets/ann", "/v1/projects/shop/budgets/keys", "/v1/spend?group_by=key"]
     return SimpleNamespace(running=running, paused=paused, pages={path: api.get(path).json for path in paths})
 
 

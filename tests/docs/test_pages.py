@@ -36,7 +36,7 @@ def test_every_link_between_pages_resolves():
         for address, target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
-    assert broken == []
+    assert not broken, "\n".join(broken)
 
 
 def test_every_file_named_for_contributors_exists():

@@ -1,16 +1,15 @@
-"""The recipes of clients.md and client.md, run against `routingplane demo`."""
+"""The recipes of clients.md and client.md, run as a reader would."""
 
 import os
 import re
 import sys
-from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from tests.docs.pages import CLIENTS, DOCS, blocks, prose, reader_environment, run
-from tests.support.client import Client, answers
-from tests.support.deployment import COMMAND, clean_environment
-from tests.support.processes import Process, free_port
+from tests.support.deployment import Deployment
+from tests.support.templates import CHECKOUT
 
 DEV_DEPENDENCIES = ("openai", "anthropic")
 RECIPES = [block for block in blocks("clients.md") if block.section]
@@ -18,17 +17,18 @@ SIMULATED = "[Simulated answer]"
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    port, directory = free_port(), tmp_path_factory.mktemp("demo")
-    command = [COMMAND, "demo", "--port", port]
-    with Process("demo", command, directory, env=clean_environment(), ready=lambda: answers(port, "/readyz")) as server:
-        key = re.search(r"^API key: +(\S+)", server.log, re.MULTILINE)[1]
-        yield SimpleNamespace(
-            api=Client([port], key),
-            url=f"http://127.0.0.1:{port}",
-            key=key,
-            fill_in=lambda text: text.replace(":8000", f":{port}").replace("rp-...", key),
-        )
+def demo():
+    """The demo's policy and provider. Its two weeks of traffic would only make the start slow."""
+    with Deployment(env={"ROUTINGPLANE_DEMO": "true"}) as site:
+        policy = yaml.safe_load((CHECKOUT / "routingplane/demo/policy.yaml").read_text())
+        for provider in policy["providers"]:
+            provider["base_url"] = f"{site.url}/simulated/v1"
+        site.publish(policy)
+        yield site
+
+
+def filled_in(text, demo):
+    return text.replace("http://127.0.0.1:8000", demo.url).replace("rp-...", demo.key)
 
 
 def command_for(recipe, text, home):
@@ -53,12 +53,12 @@ def test_a_client_gets_an_answer_through_the_gateway(recipe, demo, tmp_path):
     environment = reader_environment(tmp_path, ROUTINGPLANE_KEY=demo.key)
     if CLIENTS:
         environment["PATH"] = f"{CLIENTS}/node_modules/.bin{os.pathsep}{environment['PATH']}"
-    assert SIMULATED in run(command_for(recipe, demo.fill_in(recipe.text), tmp_path), tmp_path, environment)
+    assert SIMULATED in run(command_for(recipe, filled_in(recipe.text, demo), tmp_path), tmp_path, environment)
 
 
 def test_the_examples_of_the_python_client_run(demo, tmp_path):
     environment = reader_environment(tmp_path, OPENAI_BASE_URL=f"{demo.url}/simulated/v1", OPENAI_API_KEY="unused")
-    examples = [demo.fill_in(block.text) for block in blocks("client.md") if block.language == "python"]
+    examples = [filled_in(block.text, demo) for block in blocks("client.md") if block.language == "python"]
     run([sys.executable, "-c", "\n".join(examples)], tmp_path, environment)
     assert demo.api.get("/v1/projects/shop/wallets/ann")["balance_credits"] == "1000"
     assert "ann" in [each["group"] for each in demo.api.get("/v1/spend?group_by=user")["data"]]

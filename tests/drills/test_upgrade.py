@@ -9,7 +9,6 @@ from routingplane import __version__
 from tests.drills import checks
 from tests.drills.traffic import Traffic, prepare
 from tests.support.deployment import Deployment
-from tests.support.processes import eventually
 from tests.upgrade.release import released_environment
 
 pytestmark = pytest.mark.services
@@ -25,6 +24,16 @@ def site():
 
 def versions(site):
     return [site.client(web=web).get("/healthz").json.get("version") for web in site.webs]
+
+
+def migrate(site):
+    """It may give up on a lock, and the manual then says to run it again."""
+    for _ in range(3):
+        if not (done := site.run("migrate", check=False)).returncode:
+            return
+        print(done.stdout[-200:], done.stderr)
+        assert "lock" in done.stderr
+    pytest.fail("the migration never got its locks")
 
 
 def replace(web, traffic):
@@ -43,7 +52,7 @@ def test_a_rolling_upgrade_fails_no_request_and_loses_nothing(site):
         with Traffic(site, provider.url) as traffic:
             traffic.watch(1)
             began = time.monotonic()
-            eventually(lambda: site.run("migrate", check=False).returncode == 0, 180, "the migration ends")
+            migrate(site)
             migrated = time.monotonic()
             traffic.watch(1)
 

@@ -1,11 +1,14 @@
 """What the last release stored opens whole, and the work that it left open goes on."""
 
+from datetime import UTC, datetime
+
 from routingplane.client import Client
 from tests.rules.learning.samples import EASY, HARD
 from tests.support.processes import eventually
 from tests.upgrade.conftest import BUDGET, CHAT, DOLLAR, QUARTER, TYPED_KEY, metrics, operations
 from tests.upgrade.release import missing
 
+GROUPINGS = {"project": "shop", "user": "ann", "model": "mini"}
 EDIT = """
 from rules.models import Rule
 from rules.publish import editing
@@ -60,6 +63,12 @@ def test_open_holds_end_and_paused_work_takes_their_room(upgraded):
     eventually(lambda: till.get(f"/v1/decisions/{before.paused}")["status"] == "run")
     assert (till.get(BUDGET)["spent_usd"], till.get(BUDGET)["held_usd"]) == ("0.5", "1")
     site.run("ledger", "verify")
+
+
+def test_statements_take_the_old_groupings(upgraded):
+    calls = [f"call_command('ledger', 'statement', '{datetime.now(UTC):%Y-%m}', '--by', '{by}')" for by in GROUPINGS]
+    printed = upgraded.site.python("\n".join(["from django.core.management import call_command", *calls]))
+    assert [name for name in GROUPINGS.values() if name not in printed] == []
 
 
 def test_every_route_and_metric_is_still_there(upgraded):

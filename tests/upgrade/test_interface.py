@@ -41,6 +41,8 @@ def test_nothing_that_was_released_is_gone_or_changed(tmp_path, variables):
     old, new = describe(tmp_path, **variables, **released_environment()), describe(tmp_path, **variables)
     assert old.pop("source") != new.pop("source")
     assert "rules.runtime.tasks.reload_everything" in old["tasks"]
+    # It takes `metadata.NAME` too, so it has no fixed list. test_data.py tries the old values.
+    del old["commands"]["ledger"]["statement"]["--by"]["choices"]
     assert list(missing(old, new)) == []
 
 
