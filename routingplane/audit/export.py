@@ -24,8 +24,10 @@ _AMOUNTS = {
 }
 # New columns go last, since programs read these files.
 _LAST = ("key_id", "protocol", "warmth", "estimated", "unpriced")
-_PLAIN = [name for name in COLUMNS if name not in ("record", "revision", *_LAST)]
-HEADER = [*(_AMOUNTS.get(name, name) for name in _PLAIN), "why", "session_id", "task", "metadata", *_LAST, "key_name"]
+_NEWEST = ("judging", "judge_score", "judged_by", "rollout", "arm")
+_PLAIN = [name for name in COLUMNS if name not in ("record", "revision", *_LAST, *_NEWEST)]
+HEADER = [*(_AMOUNTS.get(name, name) for name in _PLAIN), "why", "session_id", "task", "metadata"]
+HEADER += [*_LAST, "key_name", *_NEWEST]
 _AMOUNT_PLACES = [_PLAIN.index(name) for name in _AMOUNTS]
 _TIME_PLACES = [_PLAIN.index(name) for name in ("created_at", "period_at")]
 _OUTSIDE = _PLAIN.index("outside")
@@ -42,7 +44,8 @@ def _values(row: Row, amount: type) -> list[Any]:
     record = decode(row.record)
     request = record.request
     values += [record.why or record.decision.why, request.session_id, request.task, request.metadata or {}]
-    return [*values, *(getattr(row, name) for name in _LAST), record.facts.key.name if record.facts.key else ""]
+    values += [*(getattr(row, name) for name in _LAST), record.facts.key.name if record.facts.key else ""]
+    return values + [getattr(row, name) for name in _NEWEST]
 
 
 def csv_rows(sources: list[QuerySet[Result]]) -> Iterator[list[Any]]:

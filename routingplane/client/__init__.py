@@ -3,6 +3,7 @@
 from routingplane.client.calls import Call, Client
 from routingplane.client.errors import NotRunnable, RoutingplaneError, StillPaused
 from routingplane.client.management_shapes import Budget, Key, KeyWithSecret, Model, Project, Spend, Wallet
+from routingplane.client.rollouts import Rollout
 from routingplane.client.shapes import Attempt, Choice, Decision, Needs, RouteFields, Settlement
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Needs",
     "NotRunnable",
     "Project",
+    "Rollout",
     "RouteFields",
     "RoutingplaneError",
     "Settlement",

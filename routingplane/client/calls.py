@@ -8,8 +8,10 @@ from datetime import date
 from typing import Any, Unpack
 
 from routingplane.client.errors import NotRunnable, RoutingplaneError, StillPaused
+from routingplane.client.judge import Judge
 from routingplane.client.management import Budgets, Keys, Projects, Wallets
 from routingplane.client.management_shapes import Model, Page, Spend
+from routingplane.client.rollouts import Rollouts
 from routingplane.client.shapes import Attempt, Choice, Decision, Outcome, RouteFields, Settlement
 from routingplane.client.transport import Transport, path, with_query
 
@@ -23,6 +25,8 @@ class Client:
         self.projects = Projects(self._transport)
         self.budgets = Budgets(self._transport)
         self.wallets = Wallets(self._transport)
+        self.rollouts = Rollouts(self._transport)
+        self.judge = Judge(self._transport)
 
     def models(self) -> list[Model]:
         """Those that this key may ask for."""
@@ -42,13 +46,14 @@ class Client:
         project: str | None = None,
         user_id: str | None = None,
         key: str | None = None,
+        rollout: str | None = None,
         status: str | None = None,
         since: date | None = None,
         until: date | None = None,
     ) -> Iterator[Decision]:
         """Newest first. `key` is a key's id."""
         span = {"since": since and since.isoformat(), "until": until and until.isoformat()}
-        filters = {"project": project, "user_id": user_id, "key": key, "status": status, **span}
+        filters = {"project": project, "user_id": user_id, "key": key, "rollout": rollout, "status": status, **span}
         return self._transport.pages("/decisions", Page[Decision], **filters)
 
     def route(self, **fields: Unpack[RouteFields]) -> Decision:

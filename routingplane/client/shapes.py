@@ -81,6 +81,11 @@ class Waiting(msgspec.Struct, frozen=True):
     resets_at: datetime | None = None
 
 
+class RolloutArm(msgspec.Struct, frozen=True):
+    id: str
+    arm: Literal["control", "candidate"]
+
+
 class Decision(msgspec.Struct, frozen=True):
     id: str
     status: Literal["run", "paused", "rejected", "settled", "cancelled", "expired"]
@@ -105,6 +110,9 @@ class Decision(msgspec.Struct, frozen=True):
     project: str | None = None
     user_id: str | None = None
     key: KeyName | None = None
+    rollout: RolloutArm | None = None
+    score: float | None = None
+    judge_score: float | None = None
 
 
 class Usage(msgspec.Struct, frozen=True):

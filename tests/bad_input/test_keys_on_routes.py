@@ -47,6 +47,7 @@ ANYONE, SERVICE, ANALYST, READERS = ("anyone",), ("service",), ("analyst",), ("s
 WHO = {"project": "{project}", "user_id": "{user}"}
 SAID = [{"role": "user", "content": "Hi"}]
 BUDGETS, WALLET = "/v1/projects/{project}/budgets", "/v1/projects/{project}/wallets/{user}"
+JUDGE = "/v1/projects/{project}/judge"
 
 
 def gateway(address, **body):
@@ -85,6 +86,16 @@ TABLE = {
     "GET /v1/models/<path:id>": [Route("/v1/models/cheap", READERS)],
     "GET /v1/policy": [Route("/v1/policy", ANALYST, CLOSED, CLOSED)],
     "PUT /v1/policy": [Route("/v1/policy", body={"misspelt": 1}, succeeds=400)],
+    "GET /v1/rollouts": [Route("/v1/rollouts", ANALYST, CLOSED, CLOSED)],
+    "POST /v1/rollouts": [Route("/v1/rollouts", body={"misspelt": 1}, succeeds=400)],
+    "GET /v1/rollouts/<str:id>": [Route("/v1/rollouts/nonesuch", ANALYST, CLOSED, CLOSED, succeeds=404)],
+    "POST /v1/rollouts/<str:id>/stop": [Route("/v1/rollouts/nonesuch/stop", body={}, succeeds=404)],
+    "POST /v1/rollouts/<str:id>/promote": [Route("/v1/rollouts/nonesuch/promote", body={}, succeeds=404)],
+    "GET /v1/projects/<str:id>/judge": [Route(JUDGE, ANALYST, HIDDEN, CLOSED, succeeds=404)],
+    "PUT /v1/projects/<str:id>/judge": [Route(JUDGE, body={"misspelt": 1}, succeeds=400)],
+    "DELETE /v1/projects/<str:id>/judge": [Route(JUDGE, succeeds=404)],
+    "POST /v1/projects/<str:id>/judge/train": [Route(JUDGE + "/train", body={}, succeeds=404)],
+    "DELETE /v1/projects/<str:id>/judge/examples": [Route(JUDGE + "/examples", succeeds=404)],
     "GET /v1/keys": [Route("/v1/keys")],
     "POST /v1/keys": [Route("/v1/keys", body={"name": "another"}, succeeds=201)],
     "GET /v1/keys/<str:id>": [Route("/v1/keys/{key}")],

@@ -17,6 +17,7 @@ def test_the_demo_has_traffic_paused_work_and_a_key_that_works(tmp_path):
         assert api.route(model="auto", user_id="newcomer")["rule"]["id"] == "welcome"
         assert len(api.get("/v1/decisions?status=paused&project=research")["data"]) == 3
         assert api.get("/v1/decisions?status=settled&limit=1000")["has_more"]
+        assert [each["status"] for each in api.get("/v1/rollouts")["data"]] == ["rolled_back", "promoted"]
         with closing(sqlite3.connect(next(tmp_path.rglob("*.sqlite3")))) as database:
             fallen = "SELECT DISTINCT policy_version FROM audit_result WHERE strategy LIKE 'fallback%'"
             assert database.execute(fallen).fetchall() == [(5,)]

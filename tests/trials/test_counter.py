@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from routingplane.audit.models import Result
@@ -44,6 +46,26 @@ def test_the_embedded_count_survives_a_kill(embedded):
 
 def stored(production, user, used):
     eventually(lambda: production.sql(f"select used from trials_trial where user_id = '{user}'") == [(used,)])
+
+
+def test_rejected_requests_do_not_use_up_a_trial(deployment):
+    deployment.publish(POLICY)
+    api = deployment.client(deployment.key, web=deployment.webs[0])
+    api.put("/v1/projects/no-room", {})
+    api.put("/v1/projects/no-room/budgets/all", {"cap_usd": 0})
+    for fields in ({"available": []}, {"project": "no-room"}, {"available": [], "action_result_id": "refused"}):
+        assert api.route(model="auto", user_id="refused", **fields)["status"] == "rejected"
+    eventually(lambda: len(api.get("/v1/decisions?user_id=refused")["data"]) == 3)
+    assert deployment.sql("select used from trials_trial where user_id = 'refused' and used > 0") == []
+    assert in_trial(api, "refused", 3) == [True, True, False]
+
+
+def test_of_simultaneous_requests_to_two_processes_exactly_the_first_are_in_trial(production):
+    production.publish(POLICY | {"trial": {"count": 10}})
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: in_trial(production.client(production.key), "crowd", 4), range(8)))
+    assert sum(map(sum, answers)) == 10
+    stored(production, "crowd", 32)
 
 
 def test_an_emptied_redis_is_rebuilt_from_the_table_even_with_no_results_left(production):
