@@ -87,9 +87,7 @@ def rollouts(stage: object = None, count: int = 1000) -> Iterator[Result]:
             ("a score lower by 0.15", Scenario(lower_score=0.15, steps=(percent,))),
         ):
             outcomes = simulate(scenario, seeds)
-            caught = (
-                f"{sum(each < inf for each in outcomes):,} of {count:,} caught within {scenario.calls_a_step:,} calls"
-            )
+            caught = f"{sum(each < inf for each in outcomes):,} of {count:,} caught in {scenario.calls_a_step:,}"
             measure = f"Median candidate calls to catch {name}, at {percent}%"
             yield Result(measure, statistics.median(outcomes), "", at_most=400, basis=caught)
 

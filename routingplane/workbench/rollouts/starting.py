@@ -15,12 +15,11 @@ from routingplane.core.pages import page, render_page
 from routingplane.workbench.models import Replay
 from routingplane.workbench.replay import runs
 from routingplane.workbench.rollouts.forms import KINDS, PostedTarget, StartForm
-from rules import snapshot
+from rules import snapshot, workflow
 from rules.admin.pickers import model_options
 from rules.admin.rule_form import from_query
 from rules.admin.target_form import target_to_fields
 from rules.engine.document import Document, Target
-from rules.review import workflow
 from rules.review.describe import target_in_words
 from trials.rollouts import lifecycle
 

@@ -1,9 +1,8 @@
 import pytest
 
-from rules import draft, publish
+from rules import draft, publish, workflow
 from rules.engine.document import parse
 from rules.models import Rule, Version
-from rules.review import workflow
 from rules.signals import rollout_moved
 from tests.trials.rollouts.conftest import ITEMS, PLAN, RULE
 from trials.rollouts import lifecycle
