@@ -15,6 +15,7 @@ urlpatterns = [
     path("admin/language/", set_language, name="set_language"),
     path("admin/health/", health_page, name="health"),
     path("admin/keys/<int:number>/", key_page, name="key"),
+    path("admin/judge/", include("routingplane.workbench.judge.urls")),
     path("admin/", include("routingplane.workbench.urls")),
     path("admin/", admin.site.urls),
 ]

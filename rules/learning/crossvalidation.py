@@ -8,6 +8,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from routingplane.core.errors import Invalid
+from routingplane.core.language import Phrase
 from rules.learning.evaluation import measure, quality_curve
 from rules.learning.examples import Reduced
 from rules.learning.features import Features
@@ -80,11 +81,19 @@ def _mean_curve(scorings: np.ndarray, pairs: np.ndarray) -> list[float]:
 
 def _refuse_unlearnable(gains: np.ndarray, distinct: int) -> None:
     if distinct < FOLDS:
-        raise Invalid(f"Training needs at least {FOLDS} different prompts, and these examples have {distinct}.")
-    if not gains.any():
-        raise Invalid("The two models have the same outcome on every prompt, so there is nothing to learn.")
-    if gains.mean() < -3 * gains.std() / len(gains) ** 0.5:
         raise Invalid(
-            f"The weak model's outcomes are higher than the strong model's, by {-gains.mean():.3g} on average. "
-            "Check that the columns are not swapped, and that a higher outcome is a better one."
+            Phrase(
+                "Training needs at least {least} different prompts, and these examples have {count}.",
+                least=FOLDS,
+                count=distinct,
+            )
         )
+    if not gains.any():
+        raise Invalid(Phrase("The two models have the same outcome on every prompt, so there is nothing to learn."))
+    if gains.mean() < -3 * gains.std() / len(gains) ** 0.5:
+        message = Phrase(
+            "The weak model's outcomes are higher than the strong model's, by {gap} on average. "
+            "Check that the two are not swapped, and that a higher outcome is a better one.",
+            gap=f"{-gains.mean():.3g}",
+        )
+        raise Invalid(message)

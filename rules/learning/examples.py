@@ -4,6 +4,7 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
+from routingplane.core.language import Phrase
 from rules.files.tabular import TableError, column_name, read_rows
 
 MIN_EXAMPLES = 10
@@ -41,29 +42,48 @@ class Reduced(NamedTuple):
 def read_examples(data: bytes, filename: str, weak: str, strong: str) -> list[Example]:
     weak, strong = column_name(weak), column_name(strong)
     if len({"prompt", weak, strong}) < 3:
-        raise TableError("The prompt, the weak outcome and the strong outcome must be three different columns.")
+        raise TableError(Phrase("The prompt, the weak outcome and the strong outcome must be three different columns."))
     examples: list[Example] = []
     for line, row in read_rows(data, filename, ["prompt", weak, strong]):
-        place = f"{filename}, line {line}"
+        place = _place(filename, line)
         if len(examples) == MAX_EXAMPLES:
-            raise TableError(f"{place}: more than the limit of {MAX_EXAMPLES:,} examples. Train on a random sample.")
+            raise _fault(
+                place, Phrase("more than the limit of {most:,} examples. Train on a random sample.", most=MAX_EXAMPLES)
+            )
         if not (prompt := _prompt(row, place)).strip():
-            raise TableError(f"{place}: the prompt is empty. Fill it in or remove the row.")
+            raise _fault(place, Phrase("the prompt is empty. Fill it in or remove the row."))
         if prompt.strip(" :").lower() in _SUMMARY_ROWS:
-            raise TableError(f"{place}: {prompt.strip()!r} looks like a summary row, not an example. Remove it.")
+            raise _fault(
+                place, Phrase("{text!r} looks like a summary row, not an example. Remove it.", text=prompt.strip())
+            )
         examples.append(Example(prompt, _outcome(row, weak, place), _outcome(row, strong, place)))
     if len(examples) < MIN_EXAMPLES:
-        raise TableError(f"Training needs at least {MIN_EXAMPLES} examples, and {filename} has {len(examples)}.")
+        raise TableError(
+            Phrase(
+                "Training needs at least {least} examples, and {file} has {count}.",
+                least=MIN_EXAMPLES,
+                file=filename,
+                count=len(examples),
+            )
+        )
     return examples
 
 
 def read_prompts(data: bytes, filename: str) -> list[str]:
-    return [_prompt(row, f"{filename}, line {line}") for line, row in read_rows(data, filename, ["prompt"])]
+    return [_prompt(row, _place(filename, line)) for line, row in read_rows(data, filename, ["prompt"])]
+
+
+def _place(filename: str, line: int) -> Phrase:
+    return Phrase("{file}, line {line}", file=filename, line=line)
+
+
+def _fault(place: str, fault: Phrase) -> TableError:
+    return TableError(Phrase("{place}: {fault}", place=place, fault=fault))
 
 
 def _prompt(row: dict[str, Any], place: str) -> str:
     if not isinstance(row["prompt"], str):
-        raise TableError(f"{place}: the prompt must be text.")
+        raise _fault(place, Phrase("the prompt must be text."))
     return row["prompt"]
 
 
@@ -72,18 +92,29 @@ def _outcome(row: dict[str, Any], column: str, place: str) -> float:
     if text in _WORDS:
         return _WORDS[text]
     if not text:
-        raise TableError(f"{place}: the outcome {column!r} is empty. Fill it in or remove the row.")
+        raise _fault(place, Phrase("the outcome {column!r} is empty. Fill it in or remove the row.", column=column))
     if _GROUPED_OR_DECIMAL.fullmatch(text):
-        raise TableError(
-            f"{place}: the outcome {column!r} is {text}, which can be read in two ways. "
-            f"Write {text.replace(',', '.')} or {text.replace(',', '')}."
+        raise _fault(
+            place,
+            Phrase(
+                "the outcome {column!r} is {text}, which can be read in two ways. Write {decimal} or {whole}.",
+                column=column,
+                text=text,
+                decimal=text.replace(",", "."),
+                whole=text.replace(",", ""),
+            ),
         )
     if _GROUPED.fullmatch(text):
         text = text.replace(",", "")
     # The value is not quoted back: in a shifted row it is part of a prompt, and errors are kept.
     if len(text) > 40 or not (number := _NUMBER.fullmatch(text.replace("\u2212", "-"))):
-        raise TableError(f"{place}: the outcome {column!r} must be true, false or a number, where higher is better.")
+        raise _fault(
+            place,
+            Phrase("the outcome {column!r} must be true, false or a number, where higher is better.", column=column),
+        )
     value = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
     if abs(value) > MAX_OUTCOME:
-        raise TableError(f"{place}: the outcome {column!r} is beyond the limit of {MAX_OUTCOME:,.0f}.")
+        raise _fault(
+            place, Phrase("the outcome {column!r} is beyond the limit of {most:,.0f}.", column=column, most=MAX_OUTCOME)
+        )
     return value

@@ -4,6 +4,7 @@ from typing import Any
 import msgspec
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext
 
 from rules.engine.vocabulary import MAX_ID
 from rules.learning.report import Report
@@ -39,7 +40,7 @@ class Router(models.Model):
 
 
 class Training(models.Model):
-    """An upload on its way to becoming a router. It is over once it has a `router` or an `error`."""
+    """A set of examples on its way to becoming a router. It is over once it has a `router` or an `error`."""
 
     name = models.CharField(max_length=MAX_NAME)
     author = models.CharField(max_length=MAX_ID)
@@ -49,6 +50,8 @@ class Training(models.Model):
     percent = models.PositiveSmallIntegerField(default=0)
     router = models.OneToOneField(Router, models.CASCADE, null=True, related_name="+")
     error = models.TextField(blank=True)
+    # The error's template and arguments, from which it is shown in the reader's language.
+    error_phrase = models.JSONField(null=True)
 
     class Meta:
         default_permissions = ()
@@ -60,3 +63,8 @@ class Training(models.Model):
 
     def __str__(self) -> str:
         return f"Training of {self.name}"
+
+    @property
+    def translated_error(self) -> str:
+        template, args = self.error_phrase or (None, {})
+        return gettext(template).format_map(args) if template else self.error

@@ -10,6 +10,7 @@ from django.db import transaction
 
 from routingplane.core import database
 from routingplane.core.errors import Invalid, NotFound
+from routingplane.core.language import Phrase
 from rules.engine.resolve import refuse
 from rules.learning.models import MAX_NAME, Router
 from rules.learning.report import Report
@@ -22,11 +23,12 @@ _loaded: WeakValueDictionary[tuple[str, datetime], Scorer] = WeakValueDictionary
 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
-        raise Invalid(
-            f"A router's name is up to {MAX_NAME} letters, digits, dots, hyphens and underscores, "
+        message = Phrase(
+            "A router's name is up to {most} letters, digits, dots, hyphens and underscores, "
             "and starts with a letter or digit.",
-            "name",
+            most=MAX_NAME,
         )
+        raise Invalid(message, "name")
 
 
 @transaction.atomic
@@ -52,7 +54,7 @@ def find(reference: str) -> Router | None:
 
 def pin(reference: str, place: str) -> str:
     if not (router := find(reference)):
-        raise refuse(f'No trained router is called "{reference}"', place)
+        raise refuse(Phrase('No trained router is called "{name}"', name=reference), place)
     return str(router)
 
 

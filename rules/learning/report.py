@@ -2,6 +2,8 @@
 
 import msgspec
 
+from routingplane.core.language import Phrase
+
 
 class Estimate(msgspec.Struct, frozen=True):
     value: float
@@ -26,13 +28,13 @@ class Report(msgspec.Struct, frozen=True):
     @property
     def verdict(self) -> str:
         if self.better_than_chance:
-            return "Better than chance: on prompts that it had not seen, this router beat random routing."
+            return Phrase("Better than chance: on prompts that it had not seen, this router beat random routing.")
         if self.apgr is None:
-            return (
+            return Phrase(
                 "No better than chance: in these examples the strong model is not clearly better than the weak one, "
                 "and this router cannot tell where it helps."
             )
-        return (
+        return Phrase(
             "No better than chance: on prompts that it had not seen, this router did not clearly beat random "
             "routing. Bring more examples, or split the traffic by weights."
         )

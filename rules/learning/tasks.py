@@ -1,4 +1,4 @@
-"""Training in the background, one upload at a time."""
+"""Training in the background, one router at a time."""
 
 import logging
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from django.db.models import F
 from routingplane.core.database import OUTAGE
 from routingplane.core.errors import Invalid, Refusal
 from routingplane.core.jobs import defer, job
+from routingplane.core.language import Phrase
 from rules.engine.vocabulary import MAX_ID
 from rules.learning import registry, training
 from rules.learning.examples import Example, Reduced
@@ -40,22 +41,28 @@ def start_reduced(name: str, examples: Sequence[Reduced], author: str) -> Traini
 @job(every=20, slow=True)
 def train_waiting() -> None:
     while waiting := Training.objects.filter(examples__isnull=False).order_by("id").first():
-        row = Training.objects.filter(id=waiting.id)
         try:
             _train(waiting)
         except OUTAGE:
             raise
         except Refusal as refusal:
-            row.update(examples=None, error=refusal.message)
+            _fail(waiting, refusal.message)
         except Exception:
             log.exception("%s failed", waiting)
-            row.update(examples=None, error="Training failed unexpectedly. The worker's log has the cause.")
+            _fail(waiting, Phrase("Training failed unexpectedly. The worker's log has the cause."))
+
+
+def _fail(waiting: Training, error: str) -> None:
+    phrase = [error.template, error.args] if isinstance(error, Phrase) else None
+    Training.objects.filter(id=waiting.id).update(examples=None, error=str(error), error_phrase=phrase)
 
 
 def _train(waiting: Training) -> None:
     row = Training.objects.filter(id=waiting.id)
     if waiting.starts >= MAX_STARTS:
-        raise Invalid("Training was cut short twice, perhaps for lack of memory. Try again with fewer examples.")
+        raise Invalid(
+            Phrase("Training was cut short twice, perhaps for lack of memory. Try again with fewer examples.")
+        )
     row.update(starts=F("starts") + 1)
 
     def progress(done: float) -> None:

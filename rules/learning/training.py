@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from routingplane.core.errors import Unavailable
+from routingplane.core.language import Phrase
 from rules.learning.examples import Example, Reduced
 from rules.learning.features import read_features
 from rules.learning.report import Report
@@ -16,7 +17,9 @@ Trained = tuple[dict[str, Any], Report]
 def require_extra() -> None:
     if find_spec("sklearn") is None:
         raise Unavailable(
-            "Training needs scikit-learn, from the extra routingplane[learn]. In a clone: pip install '.[learn]'"
+            Phrase(
+                "Training needs scikit-learn, from the extra routingplane[learn]. In a clone: pip install '.[learn]'"
+            )
         )
 
 

@@ -15,7 +15,7 @@ DONE = "done"
 SKIPS = {
     "overloaded": _("Too many answers were waiting for the judge"),
     "cap": _("The judge's cap, or another budget of the project, had no room"),
-    "no_cap": _("The judge's budget was deleted or changed. Save these settings to make it again"),
+    "no_cap": _("The judge's budget had been deleted or changed"),
     "no_model": _("The model did not fit the request, or was out of service"),
     "failed": _("The call to the model failed"),
     "unreadable": _("The judge's reply had no score in it"),

@@ -20,9 +20,13 @@ class Source(msgspec.Struct):
     examples: int
 
 
+def kept(project: str) -> QuerySet[Example]:
+    return Example.objects.filter(project=project)
+
+
 def usable(judge: Judge) -> QuerySet[Example]:
     """Those of the judge's present pair."""
-    return Example.objects.filter(project=judge.project, weak=judge.weak, strong=judge.strong, format=FORMAT)
+    return kept(judge.project).filter(weak=judge.weak, strong=judge.strong, format=FORMAT)
 
 
 def sources(judge: Judge) -> list[Source]:
@@ -33,7 +37,7 @@ def sources(judge: Judge) -> list[Source]:
 
 
 def forget(project: str) -> int:
-    return Example.objects.filter(project=project).delete()[0]
+    return kept(project).delete()[0]
 
 
 def erase_user(user_id: str) -> int:
@@ -47,7 +51,7 @@ def prune(cutoff: datetime) -> None:
 def trim() -> None:
     """Each project keeps its newest examples, as many as a training takes."""
     for project in Judge.objects.values_list("project", flat=True):
-        theirs = Example.objects.filter(project=project)
+        theirs = kept(project)
         beyond = theirs.order_by("-created_at").values_list("created_at", flat=True)[MAX_EXAMPLES : MAX_EXAMPLES + 1]
         if beyond:
             _delete(theirs.filter(created_at__lte=beyond[0]))

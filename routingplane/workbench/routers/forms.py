@@ -6,9 +6,12 @@ from urllib.parse import urlencode
 from django import forms
 from django.db.models import Max, Q
 from django.urls import reverse
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from routingplane.core.errors import Invalid
+from routingplane.core.language import translated
 from rules.catalog.models import Item
 from rules.engine.vocabulary import MAX_COUNT, MAX_ID, SYSTEM_PROVIDER
 from rules.files.tabular import MAX_BYTES, TableError
@@ -19,18 +22,20 @@ from rules.models import Rule
 
 
 class UploadForm(forms.Form):
-    name = forms.CharField(help_text="A name that is in use gets a new version. Rules keep the version that they have.")
-    weak = forms.CharField(label="Column with the weak model's outcome", initial="weak")
-    strong = forms.CharField(label="Column with the strong model's outcome", initial="strong")
+    name = forms.CharField(
+        label=_("Name"), help_text=_("A name that is in use gets a new version. Rules keep the version that they have.")
+    )
+    weak = forms.CharField(label=_("Column with the weak model's outcome"), initial="weak")
+    strong = forms.CharField(label=_("Column with the strong model's outcome"), initial="strong")
     file = forms.FileField(
-        label="Examples", widget=UnfoldAdminFileFieldWidget({"accept": ".csv,.tsv,.txt,.json,.jsonl,.ndjson"})
+        label=_("Examples"), widget=UnfoldAdminFileFieldWidget({"accept": ".csv,.tsv,.txt,.json,.jsonl,.ndjson"})
     )
 
     def clean_name(self) -> str:
         try:
             registry.check_name(self.cleaned_data["name"])
         except Invalid as error:
-            raise forms.ValidationError(error.message) from None
+            raise forms.ValidationError(error.translated(gettext)) from None
         return self.cleaned_data["name"]
 
     def clean(self) -> None:
@@ -40,28 +45,34 @@ class UploadForm(forms.Form):
         try:
             self.examples = read_examples(file.read(MAX_BYTES + 1), file.name, weak, strong)
         except TableError as error:
-            self.add_error("file", str(error))
+            self.add_error("file", translated(error.args[0], gettext))
 
 
 class PointForm(forms.Form):
     """A point on a router's curve, and the two models to split the traffic between."""
 
     percent = forms.IntegerField(
-        label="Share sent to the strong model", min_value=0, max_value=100, widget=forms.NumberInput({"type": "range"})
+        label=_("Share sent to the strong model"),
+        min_value=0,
+        max_value=100,
+        widget=forms.NumberInput({"type": "range"}),
     )
-    weak = forms.ChoiceField(label="Weak model")
-    strong = forms.ChoiceField(label="Strong model")
+    weak = forms.ChoiceField(label=_("Weak model"))
+    strong = forms.ChoiceField(label=_("Strong model"))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         items = Item.objects.filter(retired=False, category="llm").exclude(provider=SYSTEM_PROVIDER)
-        choices = [("", "Choose a model"), *((item.id, f"{item} ({item.tier or 'default'})") for item in items)]
+        choices = [
+            ("", gettext("Choose a model")),
+            *((item.id, f"{item} ({item.tier or 'default'})") for item in items),
+        ]
         for name in ("weak", "strong"):
             self.fields[name].choices = choices  # type: ignore[attr-defined]
 
     def clean(self) -> None:
         if not self.errors and self.cleaned_data["weak"] == self.cleaned_data["strong"]:
-            self.add_error("strong", "Choose two different models.")
+            self.add_error("strong", gettext("Choose two different models."))
 
     def rule_form_url(self, router: Router) -> str:
         """The rule is finished in the ordinary form, which has the conditions, the preview and the review."""

@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
+from django.utils.translation import gettext
 
 from routingplane.core.errors import Refusal
 from routingplane.core.pages import page, render_page
@@ -25,7 +26,7 @@ def routers(request: HttpRequest) -> HttpResponse:
     return render_page(
         request,
         "routers/list.html",
-        "Trained routers",
+        gettext("Trained routers"),
         routers=[(each, [rule for rule, _ in drift.rules_using(each, document)]) for each in trained],
         trainings=Training.objects.filter(router=None).defer("examples").order_by("-id"),
     )
@@ -38,22 +39,24 @@ def upload(request: HttpRequest) -> HttpResponse:
         try:
             started = start_training(form.cleaned_data["name"], form.examples, request.user.get_username())
         except Refusal as refusal:
-            form.add_error(None, refusal.message)
+            form.add_error(None, refusal.translated(gettext))
         else:
             return redirect("workbench:training", started.id)
     limits = {"least": examples.MIN_EXAMPLES, "most": examples.MAX_EXAMPLES, "mebibytes": MAX_BYTES // 2**20}
-    return render_page(request, "routers/upload.html", "Train a router", form=form, **limits)
+    return render_page(request, "routers/upload.html", gettext("Train a router"), form=form, **limits)
 
 
 @page(VIEW, TRAIN)
 def training(request: HttpRequest, id: int) -> HttpResponse:
     found = get_object_or_404(Training.objects.defer("examples"), id=id)
     if request.method == "POST" and Training.objects.filter(id=id, router=None).delete()[0]:
-        messages.success(request, f"The training of {found.name} was discarded, with its examples.")
+        messages.success(request, gettext("The training of %(name)s was discarded.") % {"name": found.name})
         return redirect("workbench:routers")
     if found.router:
         return redirect("workbench:router", found.router.name, found.router.version)
-    return render_page(request, "routers/training.html", str(found), training=found)
+    return render_page(
+        request, "routers/training.html", gettext("Training of %(name)s") % {"name": found.name}, training=found
+    )
 
 
 @page(VIEW)
@@ -70,11 +73,12 @@ def router(request: HttpRequest, name: str, version: int) -> HttpResponse:
         "curve": report.curve,
         "hasGap": report.apgr is not None,
         "drifts": [{"planned": each.target.strong_share, "days": each.days} for each in drifts],
+        "words": _chart_words(),
     }
     return render_page(
         request,
         "routers/router.html",
-        f"Router {found}",
+        gettext("Router %(router)s") % {"router": found},
         router=found,
         newest=registry.find(name),
         report=report,
@@ -84,3 +88,18 @@ def router(request: HttpRequest, name: str, version: int) -> HttpResponse:
         enough=drift.ENOUGH,
         charts=charts,
     )
+
+
+def _chart_words() -> dict[str, str]:
+    return {
+        "router": gettext("This router"),
+        "random": gettext("Random routing"),
+        "toStrong": gettext("To the strong model"),
+        "outcome": gettext("Mean outcome"),
+        "point": gettext("{share} to the strong model"),
+        "hardest": gettext("The hardest {share} of prompts"),
+        "against": gettext("{value}, against {random} at random"),
+        "live": gettext("Live share"),
+        "planned": gettext("Share asked for"),
+        "sampled": gettext("Decisions sampled: {count}"),
+    }

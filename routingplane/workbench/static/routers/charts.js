@@ -1,9 +1,10 @@
 // The charts of a router's page. Chart.js comes with the admin's theme.
 window.addEventListener("load", () => {
-  const { curve, hasGap, drifts } = JSON.parse(document.getElementById("router-charts").textContent);
+  const { curve, hasGap, drifts, words } = JSON.parse(document.getElementById("router-charts").textContent);
   const slider = document.getElementById("id_percent");
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--rp-${name}`).trim();
   const atRandom = (percent) => curve[0] + ((curve[100] - curve[0]) * percent) / 100;
+  const fill = (text, values) => text.replace(/\{(\w+)\}/g, (_, name) => values[name]);
   const percentTicks = { callback: (value) => `${value}%` };
 
   // Colours are functions so that a redraw follows a change of theme.
@@ -47,12 +48,12 @@ window.addEventListener("load", () => {
     {
       datasets: [
         point,
-        line("This router", curve.map((y, x) => ({ x, y })), "accent"),
-        line("Random routing", curve.map((_, x) => ({ x, y: atRandom(x) })), "muted", { borderDash: [5, 5] }),
+        line(words.router, curve.map((y, x) => ({ x, y })), "accent"),
+        line(words.random, curve.map((_, x) => ({ x, y: atRandom(x) })), "muted", { borderDash: [5, 5] }),
       ],
     },
-    { x: axis("Sent to the strong model", percentTicks, { type: "linear", min: 0, max: 100 }), y: axis("Mean outcome") },
-    { title: (items) => (items.length ? `${items[0].parsed.x}% to the strong model` : "") },
+    { x: axis(words.toStrong, percentTicks, { type: "linear", min: 0, max: 100 }), y: axis(words.outcome) },
+    { title: (items) => (items.length ? fill(words.point, { share: `${items[0].parsed.x}%` }) : "") },
     {
       onClick: (event) => {
         slider.value = Math.round(chart.scales.x.getValueForPixel(event.x));
@@ -64,11 +65,11 @@ window.addEventListener("load", () => {
   function showPoint() {
     const percent = Number(slider.value);
     const say = (id, text) => (document.getElementById(`point-${id}`).textContent = text);
-    say("share", `The hardest ${percent}% of prompts`);
-    say("quality", `${curve[percent].toFixed(3)}, against ${atRandom(percent).toFixed(3)} at random`);
+    say("share", fill(words.hardest, { share: `${percent}%` }));
+    say("quality", fill(words.against, { value: curve[percent].toFixed(3), random: atRandom(percent).toFixed(3) }));
     if (hasGap) {
       const recovered = (100 * (curve[percent] - curve[0])) / (curve[100] - curve[0]);
-      say("gap", `${Math.round(recovered)}%, against ${percent}% at random`);
+      say("gap", fill(words.against, { value: `${Math.round(recovered)}%`, random: `${percent}%` }));
     }
     point.data = [{ x: percent, y: curve[percent] }];
     chart.update();
@@ -85,14 +86,14 @@ window.addEventListener("load", () => {
       {
         labels: days.map(([day]) => day),
         datasets: [
-          line("Live", days.map(([, share]) => 100 * share), "accent", { pointRadius: 4 }),
-          line("Asked for", days.map(() => 100 * planned), "muted", { borderDash: [5, 5], pointRadius: alone ? 4 : 0 }),
+          line(words.live, days.map(([, share]) => 100 * share), "accent", { pointRadius: 4 }),
+          line(words.planned, days.map(() => 100 * planned), "muted", { borderDash: [5, 5], pointRadius: alone ? 4 : 0 }),
         ],
       },
-      { x: axis("", {}, { offset: alone }), y: axis("To the strong model", percentTicks, { min: 0, max: 100 }) },
+      { x: axis("", {}, { offset: alone }), y: axis(words.toStrong, percentTicks, { min: 0, max: 100 }) },
       {
         label: (item) => `${item.dataset.label}: ${Math.round(item.parsed.y)}%`,
-        footer: (items) => `${days[items[0].dataIndex][2]} decisions sampled`,
+        footer: (items) => fill(words.sampled, { count: days[items[0].dataIndex][2] }),
       },
     );
   });

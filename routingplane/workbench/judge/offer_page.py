@@ -1,0 +1,59 @@
+"""A training on live traffic: its progress, and then its router, offered as a rollout."""
+
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+import msgspec
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.utils.translation import gettext
+
+from routingplane.core.pages import page, render_page
+from trials.judge import training
+from trials.judge.models import LiveTraining
+
+
+class Option(NamedTuple):
+    """The changes are against the answers that callers got. `cost_change` is in percent."""
+
+    percent: int
+    cost_change: float | None
+    score_change: float
+    link: str
+
+
+def _option(live: LiveTraining, percent: int) -> Option:
+    offered = training.offer(live, percent)
+    cost_change = None if offered.saving is None else -100 * offered.saving
+    # The note is stored with the rollout, so it stays in English.
+    note = f"Trained on live traffic. Expected change in score: {-offered.score_loss:+.3f}"
+    query = {
+        "rule": live.rule,
+        "virtual_model": live.virtual_model,
+        "target": msgspec.json.encode(offered.target).decode(),
+        "note": note if cost_change is None else f"{note}, and in cost: {cost_change:+.0f}%",
+    }
+    link = f"{reverse('workbench:start_rollout')}?{urlencode({name: each for name, each in query.items() if each})}"
+    return Option(percent, cost_change, -offered.score_loss, link)
+
+
+@page("learning.view_router")
+def offer(request: HttpRequest, id: int) -> HttpResponse:
+    rows = LiveTraining.objects.select_related("training__router")
+    live = get_object_or_404(rows.defer("training__examples", "training__router__artifact"), pk=id)
+    if not (router := live.training.router):
+        title = gettext("Training of %(name)s") % {"name": live.training.name}
+        return render_page(request, "routers/training.html", title, training=live.training, project=live.project)
+    suggested = training.suggested_percent(live)
+    options = {percent: _option(live, percent) for percent in sorted({suggested, *range(0, 101, 10)})}
+    return render_page(
+        request,
+        "judge/offer.html",
+        gettext("Roll out the router %(router)s") % {"router": router},
+        live=live,
+        router=router,
+        report=router.findings,
+        suggested=options[suggested],
+        options=options.values(),
+    )
