@@ -11,6 +11,7 @@ from benchmarks.deciding import engine
 from benchmarks.pools import pool
 from benchmarks.report import Result, report
 from benchmarks.routing import route, scale, sql
+from benchmarks.scale import processes
 from benchmarks.soak import soak
 from benchmarks.spend import spend
 from benchmarks.stage import Stage
@@ -21,7 +22,7 @@ from benchmarks.worker import idle, resume
 
 USUAL = (
     *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool),
-    *(scale, locked, resume, tenants, streams, spend),
+    *(scale, locked, resume, tenants, streams, spend, processes),
 )
 MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
 

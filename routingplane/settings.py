@@ -193,6 +193,7 @@ UNFOLD = {
     "SITE_SUBHEADER": __version__,
     "SITE_SYMBOL": "alt_route",
     "SITE_URL": None,
+    "SHOW_LANGUAGES": True,
     "STYLES": [f"{STATIC_URL}routingplane/admin.css"],
     "SIDEBAR": {"navigation": NAVIGATION},
 }

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from routingplane.core.errors import Forbidden, Invalid
+from rules.engine.document import Item
 from rules.engine.request import MAX_METADATA_KEYS, Request
 
 
@@ -53,6 +54,11 @@ class Caller(NamedTuple):
 
     def sees_user(self, user_id: str | None) -> bool:
         return not self.user_id or user_id == self.user_id
+
+    def sees_item(self, item: Item) -> bool:
+        """Whether some request of this key could be one of those that the item is reserved for."""
+        only_for = item.only_for
+        return not only_for or any(map(self.sees_user, only_for.users)) or any(map(self.sees, only_for.projects))
 
     def apply_to(self, request: Request) -> None:
         """Give the request this key's project, user and metadata. Naming another project or user is refused."""

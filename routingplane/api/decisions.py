@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from msgspec import Meta
 from rest_framework.request import Request
 
+from routingplane.access.caller import Caller
 from routingplane.api.base import AsyncEndpoint, answer, body_of, check_id, query_of
 from routingplane.api.pagination import Listing, Page, PageQuery
 from routingplane.api.schema import documented
@@ -19,6 +20,8 @@ from routingplane.core.errors import Conflict, Invalid, Unavailable
 from routingplane.pipeline import answers, escalating, holds, settling
 from routingplane.pipeline.answers import Decision, Status
 from routingplane.pipeline.routing import RouteRequest, route
+from rules import snapshot
+from rules.engine.decision import Trace
 from rules.engine.vocabulary import Id, Label
 
 _TAG = "decisions"
@@ -38,6 +41,7 @@ class Feedback(msgspec.Struct, forbid_unknown_fields=True):
 class DecisionQuery(PageQuery):
     project: Id | None = None
     user_id: Id | None = None
+    key: Id | None = None
     status: Status | None = None
     since: Annotated[Label, Meta(description="An instant or a date, inclusive. UTC unless it says.")] | None = None
     until: Annotated[Label, Meta(description="An instant or a date, exclusive. UTC unless it says.")] | None = None
@@ -54,7 +58,7 @@ class Route(AsyncEndpoint):
         routed = await route(asked, self.caller, traceparent=meta.get("HTTP_TRACEPARENT"))
         body = answers.decision(routed.record)
         if asked.explain:
-            body.trace = await threads.run(answers.trace, routed.record)
+            body.trace = await threads.run(_trace, routed.record, self.caller)
         return answer(body, _HTTP.get(body.status, 200))
 
 
@@ -68,6 +72,7 @@ class Decisions(Listing):
         wanted = {
             "project": self.caller.own_project(query.project),
             "user_id": self.caller.own_user(query.user_id),
+            "key_id": query.key,
             "status": query.status,
             "id__gte": query.since and id_at(_instant(query.since, "since")),
             "id__lt": query.until and id_at(_instant(query.until, "until")),
@@ -116,9 +121,18 @@ class _OnDecision(AsyncEndpoint):
         return record
 
 
-def _in_full(record: Record) -> Decision:
+def _trace(record: Record, caller: Caller) -> Trace:
+    """A bound key does not learn of the models that are reserved for other tenants."""
+    policy = snapshot.at(record.decided_version or record.policy_version)
+    trace = answers.trace(record, policy)
+    if caller.is_bound:
+        trace.dropped = [each for each in trace.dropped if caller.sees_item(policy.items[each.item].item)]
+    return trace
+
+
+def _in_full(record: Record, caller: Caller) -> Decision:
     body = answers.decision(record)
-    body.trace = answers.trace(record)
+    body.trace = _trace(record, caller)
     try:
         with database.required():
             row = Result.objects.filter(id=record.id).only(*_ANNOTATIONS).first()
@@ -130,7 +144,7 @@ def _in_full(record: Record) -> Decision:
 class OneDecision(_OnDecision):
     @documented("Read a decision, with its trace", _TAG, {200: Decision}, errors=[404])
     async def get(self, request: Request, id: str) -> HttpResponse:
-        return answer(await threads.run(_in_full, await self.find(id)))
+        return answer(await threads.run(_in_full, await self.find(id), self.caller))
 
 
 class Usage(_OnDecision):

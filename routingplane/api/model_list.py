@@ -76,8 +76,7 @@ class AnthropicPage(msgspec.Struct):
 
 def _is_offered(model: fit.Model, policy: Policy, caller: Caller) -> bool:
     """A bound key is not shown what only other projects or other users may use."""
-    only_for = model.item.only_for
-    if only_for and not (any(map(caller.sees_user, only_for.users)) or any(map(caller.sees, only_for.projects))):
+    if not caller.sees_item(model.item):
         return False
     return model.enabled and may_ask(policy, caller.models or None, model.id)
 

@@ -1,13 +1,13 @@
 """Queues through which requests that arrive together share one round trip, or one commit.
 
 A round trip to Redis costs more than a decision does, and a commit more than a whole request. While one batch is
-being handled in a thread, the next one gathers, so a request that arrives alone waits for nobody.
+being handled, the next one gathers, so a request that arrives alone waits for nobody.
 """
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -29,13 +29,17 @@ APART_SECONDS = 30
 class BatchQueue(Generic[A, R]):
     """`handle_all` answers a list of items in order. An exception among its answers is raised in that caller alone.
 
-    An item is handled even if its caller is cancelled.
+    It runs in a thread of `pool`, unless `on_loop` is given, which does the same without one. An item is handled even
+    if its caller is cancelled.
     """
 
     def __init__(
-        self, handle_all: Callable[[list[A]], Sequence[R | Exception]], pool: threads.Pool = threads.shared
+        self,
+        handle_all: Callable[[list[A]], Sequence[R | Exception]],
+        pool: threads.Pool = threads.shared,
+        on_loop: Callable[[list[A]], Awaitable[Sequence[R | Exception]]] | None = None,
     ) -> None:
-        self._handle_all, self._pool = handle_all, pool
+        self._handle_all, self._handle_batch = handle_all, on_loop or partial(pool.run, handle_all)
         self._waiting: list[tuple[A, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
 
@@ -55,7 +59,7 @@ class BatchQueue(Generic[A, R]):
         while self._waiting:
             batch, self._waiting = self._waiting[:BATCH_SIZE], self._waiting[BATCH_SIZE:]
             try:
-                outcomes = await self._pool.run(self._handle_all, [item for item, _ in batch])
+                outcomes = await self._handle_batch([item for item, _ in batch])
             except Exception as error:
                 outcomes = [error] * len(batch)
             for (_, future), outcome in zip(batch, outcomes, strict=True):

@@ -1,24 +1,33 @@
-"""Redis, through django-redis's connections, with no waiting on a server that is known to be away."""
+"""Redis, with no waiting on a server that is known to be away.
 
+Threads use django-redis's connections. It has none for an event loop, so requests use redis-py's asyncio connection
+to the same address, which saves each trip two hand-overs between threads.
+"""
+
+import asyncio
 import logging
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from hashlib import sha1
 from typing import Any
 
+import hiredis
 from django.conf import settings
 from django_redis import get_redis_connection
 from redis import Redis, RedisError, ResponseError
+from redis.asyncio import ConnectionPool
 from redis.exceptions import NoScriptError
 
 from routingplane.core.queues import BatchQueue
-from routingplane.core.threads import Pool
 
 log = logging.getLogger(__name__)
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
+# Longer than the threads wait, since a busy event loop counts towards it.
+TIMEOUT_SECONDS = 2
 
 _probing = threading.Lock()
 
@@ -38,7 +47,10 @@ def call(*command: Argument) -> Any:
 
 
 async def send(*command: Argument) -> Any:
-    """Like `call`, for a request. Commands that are sent together share one round trip."""
+    """Like `call`, for a request, but only for commands whose answers redis-py leaves as they come.
+
+    Commands that are sent together share one round trip.
+    """
     with _guarded(command):
         return await _commands.submit(command)
 
@@ -86,7 +98,29 @@ def _send_all(commands: list[Command]) -> list[Any]:
     return pipeline.execute(raise_on_error=False)
 
 
-_commands = BatchQueue(_send_all, Pool("redis", 1))
+@lru_cache(1)
+def _pool(url: str, loop: asyncio.AbstractEventLoop) -> ConnectionPool:
+    """A connection works only on the loop that made it."""
+    return ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
+
+
+async def _send_all_on_loop(commands: list[Command]) -> list[Any]:
+    pool, replies = _pool(settings.REDIS_URL, asyncio.get_running_loop()), list[Any]()
+    async with asyncio.timeout(TIMEOUT_SECONDS):
+        connection = await pool.get_connection()
+        try:
+            await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+            for _ in commands:
+                try:
+                    replies.append(await connection.read_response())
+                except ResponseError as refusal:
+                    replies.append(refusal)
+        finally:
+            await pool.release(connection)
+    return replies
+
+
+_commands = BatchQueue(_send_all, on_loop=_send_all_on_loop)
 
 
 def _probe() -> None:

@@ -78,7 +78,8 @@ def set_up(server, browser, provider, policy):
 def type_key(browser, provider):
     path = "/admin/catalog/provider/typed/change/"
     hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', browser.get(browser.url + path).text))
-    fields = hidden | {"id": "typed", "api_key": TYPED_KEY, "in_service": "on"}
+    fields = hidden | {"id": "typed", "protocol": "chat"}
+    fields |= {"api_key": TYPED_KEY, "in_service": "on", "cache": "auto", "retries": 1}
     assert TYPED_KEY not in browser.submit(path, **fields, base_url="not an address").text
     assert browser.submit(path, **fields, base_url=provider.url).history
 

@@ -5,6 +5,7 @@ import pytest
 from routingplane.audit.models import Result
 from routingplane.core.threads import run_inline
 from routingplane.pipeline.routing import RouteRequest, route
+from tests.support.inprocess import Api
 
 USAGE = {"usage": {"input_tokens": 1000, "output_tokens": 500}}
 
@@ -122,3 +123,9 @@ def test_escalating_twice_gives_one_decision_under_the_same_budget(api):
     assert (first.status_code, first.json()["waiting"]["item"]) == (202, "d")
     assert second.json()["id"] == first.json()["id"] == api.get(f"/v1/decisions/{parent}").json()["escalated_to"]
     assert api.post(f"/v1/decisions/{first.json()['id']}/escalate").status_code == 409
+
+
+def test_decisions_are_listed_by_key(api):
+    other = Api("service")
+    made, _ = other.route(), api.route()
+    assert [each["id"] for each in api.get(f"/v1/decisions?key={made['key']['id']}").json()["data"]] == [made["id"]]
