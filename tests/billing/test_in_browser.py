@@ -2,7 +2,7 @@ from tests.billing.world import ITEMS
 from tests.support.browser import sign_in
 
 WALLET = "billing/wallet/open/?project=shop&user=ann"
-PAGES = [WALLET, "billing/wallet/", "billing/entry/", "money/paused/", "money/statements/", "?tab=spend"]
+PAGES = [WALLET, "billing/wallet/", "billing/entry/", "money/paused/", "money/statements/", "keys/1/"]
 SPILLS = "[...document.querySelectorAll('html, .rp-page')].some(each => each.scrollWidth > each.clientWidth + 1)"
 
 
@@ -21,6 +21,8 @@ def test_credits_are_granted_once_from_a_phone_and_no_page_spills_over(embedded,
     page.get_by_role("button", name="Book it").click()
     page.wait_for_selector("#grants")
     assert embedded.api.get("/v1/projects/shop/wallets/ann")["balance_credits"] == "0.5"
-    for address in PAGES:
+    decision = embedded.api.route(model="dollar", project="default")["id"]
+    embedded.api.post(f"/v1/decisions/{decision}/usage", {"usage": {"prompt_tokens": 987_654_321}})
+    for address in (*PAGES, "?tab=spend", f"audit/result/{decision}/"):
         assert page.goto(f"{embedded.url}/admin/{address}").ok
         assert not page.evaluate(SPILLS), address

@@ -131,7 +131,7 @@ def test_no_cap_is_passed_and_nothing_deadlocks_under_every_kind_of_budget_and_a
     assert float(whole["spent_usd"]) + float(whole["held_usd"]) == used["whole"] == 70
     assert "adds up" in four.run("ledger", "verify").stdout
     if four.services:
-        assert four.sql("SELECT sum(deadlocks) FROM pg_stat_database") == [(0,)]
+        assert "deadlock detected" not in four.postgres.log
 
 
 def test_the_same_race_is_lost_with_the_guard_taken_out(four):
