@@ -64,7 +64,9 @@ def read_selection(data: bytes) -> tuple[Selection, Incoming]:
     selection = read_json(data, _SELECTION)
     question = {"query": selection.query, "limit": selection.limit, "candidates": selection.candidates}
     messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": join(question).decode()}]
-    return selection, read_request("chat", join({"messages": messages, "user": selection.user}), {})
+    incoming = read_request("chat", join({"messages": messages}), {})
+    incoming.user = selection.user
+    return selection, incoming
 
 
 def selector_request(selection: Selection, headers: dict[bytes, bytes]) -> tuple[RouteRequest, float | None]:

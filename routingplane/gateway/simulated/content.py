@@ -7,6 +7,7 @@ from zlib import crc32
 
 import msgspec
 
+from routingplane.gateway.judging.question import is_for_judge
 from routingplane.gateway.protocols.fields import join, read_json
 from routingplane.gateway.selector import INSTRUCTIONS, Selection
 
@@ -15,6 +16,7 @@ _NOTICE = (
     "[Simulated answer] No language model read your request. It was routed, held and settled like a real one. "
     "Give a provider a real address and key in the admin to get real answers."
 )
+_VERDICT = '{"reason": "Simulated: no model read the answer.", "score": 8}'
 
 
 class Said(NamedTuple):
@@ -40,7 +42,10 @@ def _selected(question: str) -> str:
 
 def say(prompt: str, input_tokens: int, limit: int | None) -> Said:
     """`prompt` has the question first and the system text last."""
-    text = _selected(prompt.removesuffix(INSTRUCTIONS)) if prompt.endswith(INSTRUCTIONS) else _NOTICE
+    if prompt.endswith(INSTRUCTIONS):
+        text = _selected(prompt.removesuffix(INSTRUCTIONS))
+    else:
+        text = _VERDICT if is_for_judge(prompt) else _NOTICE
     words = re.findall(r"\S+\s*", text)
     return Said(words[:limit], len(words) > (limit or math.inf), input_tokens)
 

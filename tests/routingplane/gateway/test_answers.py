@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import datetime, timedelta
 
 import openai
 import pytest
@@ -183,12 +184,13 @@ def test_a_caller_cannot_cancel_or_settle_its_own_stream(world):
     assert world.settlement()["usage"]["input_tokens"] == USAGE["prompt_tokens"]
 
 
-def test_a_service_cannot_report_its_stream_as_free_by_letting_it_expire(world):
+def test_a_service_cannot_free_the_hold_of_its_stream_by_a_short_ttl(world):
     world.cap("1")
     service, gate = world.deployment.client(world.deployment.create_key("service")), threading.Event()
     world.provider.script("small-model", streams(HELLO[0], gate, *HELLO[1:]))
     stream = world.ask(stream=True, extra_body={"routing": {"ttl_seconds": 1}})
-    eventually(lambda: world.decision()["status"] == "expired")
+    created, expires = (datetime.fromisoformat(world.decision()[name]) for name in ("created_at", "expires_at"))
+    assert expires - created >= timedelta(seconds=15)
     assert service.post(f"/v1/decisions/{world.decision_id}/usage", {"usage": {"prompt_tokens": 0}}).status == 409
     gate.set()
     list(stream)

@@ -45,7 +45,7 @@ def test_earlier_tool_calls_are_counted():
 
 def test_the_prompt_is_the_whole_conversation_with_the_latest_question_first():
     turns = [("system", "rules"), ("user", "old"), ("assistant", "reply"), ("user", "new"), ("tool", "result")]
-    chat = read(messages=[{"role": role, "content": text} for role, text in turns])
+    chat = read(messages=[{"role": role, "content": text, "tool_call_id": "a"} for role, text in turns])
     assert chat.prompt.split() == ["new", "rules", "old", "reply", "result"]
 
 

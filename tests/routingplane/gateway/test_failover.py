@@ -30,7 +30,9 @@ def test_a_failure_before_the_first_byte_moves_on_to_the_fallback(world, name, s
     answer = world.ask(stream=stream, extra_body={"routing": {"timeout_seconds": 0.7}})
     assert {each.model for each in (answer if stream else [answer])} == {"auto"}
     assert tries(world) == [(world.small, "rate_limited" if name == "rate limit" else "error"), (world.medium, "ok")]
-    assert world.ledger() == [("attempt", world.small, 0), ("charge", world.medium, 1_400_000)]
+    # A provider works on when nobody waits for it, so a timeout costs the estimated input.
+    wasted = 9000 if name == "stall" else 0
+    assert world.ledger() == [("attempt", world.small, wasted), ("charge", world.medium, 1_400_000)]
 
 
 @pytest.mark.parametrize("provider_id", ["down", "unset", "misspelt"])

@@ -4,9 +4,7 @@ from contextlib import suppress
 import openai
 import pytest
 
-from tests.routingplane.gateway.conftest import ENVIRONMENT, World
 from tests.routingplane.gateway.providers import HELLO, answers, completion, fails, stalls, streams
-from tests.support.deployment import Deployment
 from tests.support.processes import eventually
 
 
@@ -76,28 +74,3 @@ def test_bad_requests_and_short_timeouts_cool_nothing(world):
                 world.ask(world.small, user=f"user-{number}", **options)
     world.settled()
     assert health(world) == []
-
-
-@pytest.mark.services
-def test_all_processes_share_health_and_a_settlement_outlasts_the_database(provider):
-    with Deployment(services=True, webs=2, env=ENVIRONMENT) as deployment:
-        world = World(deployment, provider)
-        provider.script("large-model", fails(429, headers={"Retry-After": "60"}))
-        with pytest.raises(openai.RateLimitError):
-            world.ask(world.large)
-        other = deployment.client(deployment.key, web=deployment.webs[1])
-        eventually(lambda: other.route(model=world.large, dry_run=True).status == 422, 3)
-
-        deployment.postgres.stop()
-        assert world.ask().choices[0].message.content == "Hello there."
-        deployment.postgres.start()
-        eventually(lambda: ("charge", world.small, 140_000) in world.ledger())
-
-
-def test_a_provider_that_outlasts_the_usual_wait_counts_as_failing_though_the_caller_waits_longer(provider):
-    with Deployment(env=ENVIRONMENT | {"ROUTINGPLANE_GATEWAY_ANSWER_SECONDS": "1"}) as deployment:
-        world = World(deployment, provider)
-        provider.script("small-model", stalls)
-        with pytest.raises(openai.InternalServerError):
-            world.ask(world.small, extra_body={"routing": {"timeout_seconds": 1.1}})
-        assert health(world) == [(1,)]

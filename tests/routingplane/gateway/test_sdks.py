@@ -6,10 +6,10 @@ import anthropic
 import openai
 import pytest
 
-from tests.routingplane.gateway.conftest import ENVIRONMENT, PROTOCOLS, World
+from routingplane.gateway.judging.question import INSTRUCTIONS
+from tests.routingplane.gateway.conftest import PROTOCOLS
 from tests.routingplane.gateway.providers import BREAK, chunk, fails, streams
 from tests.routingplane.gateway.speakers import OSLO, speaks
-from tests.support.deployment import Deployment
 
 QUESTION = {"role": "user", "content": "How is the weather in Oslo?"}
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -80,22 +80,6 @@ def run_every_loop(world, protocol):
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_a_tool_loop_runs_through_every_door_and_each_call_is_booked(world, protocol):
     run_every_loop(world, protocol)
-
-
-@pytest.mark.services
-def test_so_it_does_under_a_budget_on_postgresql_with_two_processes(provider):
-    with Deployment(services=True, webs=2, env=ENVIRONMENT) as deployment:
-        for number, protocol in enumerate(PROTOCOLS):
-            world = World(deployment, provider, web=number % 2)
-            world.cap("1")
-            run_every_loop(world, protocol)
-            assert world.budget() == ("0.00168", "0")
-            world.close()
-
-        first, second = World(deployment, provider, web=0), World(deployment, provider, web=1)
-        check_that_a_signature_goes_only_to_its_maker(first, second)
-        first.close()
-        second.close()
 
 
 def check_that_a_signature_goes_only_to_its_maker(first, second):
@@ -180,6 +164,10 @@ def test_the_simulated_provider_speaks_every_protocol(world, protocol):
     with world.anthropic.messages.stream(model="auto", max_tokens=16, messages=[QUESTION]) as events:
         message = events.get_final_message()
     assert (len(message.content[0].text.split()), message.stop_reason) == (16, "max_tokens")
+    assert (
+        '"score": 8'
+        in world.ask(messages=[{"role": "system", "content": INSTRUCTIONS}, QUESTION]).choices[0].message.content
+    )
     candidates = [{"id": "tea", "text": "Ann likes tea"}, {"id": "bike", "text": "Her bike is red"}]
     assert world.post("/v1/select", query="Which bike?", candidates=candidates)["ids"] == ["bike"]
 

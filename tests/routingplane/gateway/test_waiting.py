@@ -1,8 +1,10 @@
 import anthropic
+import openai
 import pytest
 
 from tests.routingplane.gateway.conftest import ENVIRONMENT, HI, World
-from tests.routingplane.gateway.providers import BREAK, HELLO, chunk, fails, streams
+from tests.routingplane.gateway.providers import BREAK, HELLO, chunk, fails, stalls, streams
+from tests.routingplane.gateway.test_health import health
 from tests.support.deployment import Deployment
 
 SLOW_FAILURE = streams(chunk({"role": "assistant"}), 0.5, BREAK)
@@ -10,7 +12,8 @@ SLOW_FAILURE = streams(chunk({"role": "assistant"}), 0.5, BREAK)
 
 @pytest.fixture(scope="module")
 def server():
-    with Deployment(env=ENVIRONMENT | {"ROUTINGPLANE_GATEWAY_KEEP_ALIVE_SECONDS": "0.05"}) as deployment:
+    waits = {"ROUTINGPLANE_GATEWAY_KEEP_ALIVE_SECONDS": "0.05", "ROUTINGPLANE_GATEWAY_ANSWER_SECONDS": "0.5"}
+    with Deployment(env=ENVIRONMENT | waits) as deployment:
         yield deployment
 
 
@@ -37,3 +40,10 @@ def test_once_it_was_kept_alive_the_final_error_comes_as_an_event(world):
     with pytest.raises(anthropic.APIStatusError, match="The call failed") as error:
         list(world.anthropic.messages.create(model="auto", max_tokens=99, messages=HI, stream=True))
     assert error.value.status_code == 200
+
+
+def test_a_provider_that_outlasts_the_usual_wait_counts_as_failing_though_the_caller_waits_longer(world):
+    world.provider.script("small-model", stalls)
+    with pytest.raises(openai.InternalServerError):
+        world.ask(world.small, extra_body={"routing": {"timeout_seconds": 0.6}})
+    assert health(world) == [(1,)]
