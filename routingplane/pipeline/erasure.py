@@ -29,6 +29,7 @@ from rules.engine.document import Document
 from rules.models import Preference, Version
 from rules.snapshot import document_of
 from trials import counter
+from trials.judge import examples
 from trials.models import Trial
 
 _BATCH = 500
@@ -49,6 +50,8 @@ def erase(user_id: str) -> Counter[str]:
             changed.update(_elsewhere(user_id, stand_in))
             rollup.erase_user(user_id, stand_in)
     _in_the_results(user_id, stand_in)
+    # Last, since the judge looks at the results to see whether the user of a new example has been erased meanwhile.
+    changed["training examples"] = examples.erase_user(user_id)
     return changed
 
 
