@@ -18,10 +18,11 @@ from benchmarks.stage import Stage
 from benchmarks.streams import streams
 from benchmarks.tenants import locked, tenants
 from benchmarks.translation import agent, chunks, translate
+from benchmarks.wallets import wallets
 from benchmarks.worker import idle, resume
 
 USUAL = (
-    *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool),
+    *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool, wallets),
     *(scale, locked, resume, tenants, streams, spend, processes),
 )
 MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
