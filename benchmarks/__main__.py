@@ -12,6 +12,7 @@ from benchmarks.pools import pool
 from benchmarks.report import Result, report
 from benchmarks.routing import route, scale, sql
 from benchmarks.scale import processes
+from benchmarks.sessions import sessions
 from benchmarks.soak import soak
 from benchmarks.spend import spend
 from benchmarks.stage import Stage
@@ -25,7 +26,7 @@ USUAL = (
     *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool, wallets),
     *(scale, locked, resume, tenants, streams, spend, processes),
 )
-MEASURES = {measure.__name__: measure for measure in (*USUAL, soak)}
+MEASURES = {measure.__name__: measure for measure in (*USUAL, sessions, soak)}
 
 
 def main() -> int:
@@ -33,7 +34,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         "make bench", description=__doc__, epilog=f"measures:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("measures", nargs="*", help="default: all but soak")
+    parser.add_argument("measures", nargs="*", help="default: all but sessions and soak")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=int, default=3, help="the length of a round; default: %(default)s")
     parser.add_argument("--minutes", type=float, default=30, help="the length of the soak; default: %(default)s")

@@ -1,6 +1,5 @@
 """The gateway beside LiteLLM and Portkey, all before the same local provider."""
 
-import itertools
 import statistics
 from collections.abc import Iterator
 from functools import partial
@@ -26,7 +25,7 @@ def gateway(stage: Stage) -> Iterator[Result]:
     budget = stage.deployment.api.get(f"/v1/projects/{BUDGETED}/budgets/main")
     assert float(budget["spent_usd"]) > 0, f"the budgeted calls were not booked: {budget}"
     yield load.ratio("Gateway rate, no budget, to LiteLLM's", ours, litellm, at_least=10)
-    yield load.ratio("Gateway rate, no budget, to Portkey's", ours, portkey)
+    yield load.ratio("Gateway rate, no budget, to Portkey's", ours, portkey, at_least=1.5)
     yield load.ratio("Gateway rate, hold and settlement, to LiteLLM's", budgeted, litellm, at_least=14)
 
     (web, *supervisor), (theirs, *_) = load.megabytes(stage.deployment.webs[0]), load.megabytes(stage.litellm)
@@ -45,14 +44,16 @@ def latency(stage: Stage) -> Iterator[Result]:
     }
     for target in targets.values():
         load.latencies(target, 20)
-    contenders = {name: partial(load.latencies, target, 30 * stage.seconds) for name, target in targets.items()}
-    # Rounds are pooled, since one is too short to have a 99th percentile.
+    contenders = {name: partial(load.latencies, target, 100 * stage.seconds) for name, target in targets.items()}
     percentiles = {
-        name: statistics.quantiles(itertools.chain(*rounds), n=100, method="inclusive")
+        name: [statistics.quantiles(times, n=100, method="inclusive") for times in rounds]
         for name, rounds in load.interleave(stage.rounds, contenders).items()
     }
     for label, rank in (("median", 49), ("p99", 98)):
-        added = {name: each[rank] - percentiles["direct"][rank] for name, each in percentiles.items()}
+        direct = statistics.median(each[rank] for each in percentiles["direct"])
+        rounds = {name: [each[rank] - direct for each in found] for name, found in percentiles.items()}
+        added = {name: statistics.median(each) for name, each in rounds.items()}
         basis = "{ours:.1f} ms against {litellm:.1f} ms (Portkey: {portkey:.1f} ms)".format(**added)
+        basis += load.spread(rounds["ours"], rounds["litellm"])
         measure = f"Latency added to 50,000 tokens, {label}, to LiteLLM's"
         yield Result(measure, added["ours"] / added["litellm"], at_most=0.2, basis=basis)

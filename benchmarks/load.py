@@ -40,6 +40,8 @@ class Rate:
     per_second: float
     cpu_ms: float
     p99_ms: float
+    # For a median, the rate of each round.
+    rounds: Sequence[float] = ()
 
     def __str__(self) -> str:
         return f"{self.per_second:,.0f}/s ({self.cpu_ms:.2f} CPU ms)"
@@ -105,11 +107,19 @@ def median_rate(rates: list[Rate]) -> Rate:
         statistics.median(each.per_second for each in rates),
         statistics.median(each.cpu_ms for each in rates),
         statistics.median(each.p99_ms for each in rates),
+        [each.per_second for each in rates],
     )
 
 
 def ratio(measure: str, first: Rate, second: Rate, at_least: float | None = None) -> Result:
-    return Result(measure, first.per_second / second.per_second, at_least=at_least, basis=f"{first} against {second}")
+    basis = f"{first} against {second}{spread(first.rounds, second.rounds)}"
+    return Result(measure, first.per_second / second.per_second, at_least=at_least, basis=basis)
+
+
+def spread(firsts: Sequence[float], seconds: Sequence[float]) -> str:
+    """The range of the rounds' own ratios."""
+    ratios = [first / second for first, second in zip(firsts, seconds, strict=True)]
+    return f"; rounds {min(ratios):.2f} to {max(ratios):.2f}" if ratios else ""
 
 
 def cpu_seconds(processes: Sequence[Process]) -> float:

@@ -14,6 +14,8 @@ from routingplane.core.memory import collect_seldom
 from routingplane.core.schedule import Schedule
 from rules import snapshot
 
+NICENESS = 10
+
 
 class Command(BaseCommand):
     help = "Runs the Celery worker and its schedule. Any number may run at once."
@@ -27,6 +29,8 @@ class Command(BaseCommand):
             raise CommandError("A worker needs REDIS_URL. Without Redis, `routingplane serve` runs the jobs itself.")
         if threads < 1:
             raise CommandError("--threads must be 1 or more.")
+        # Where it shares cores with a web process, requests go first.
+        os.nice(NICENESS)
         defer(snapshot.share)
         connections.close_all()
         # Half of the threads take Celery's messages. The rest run the frequent jobs, the quick apart from the slow.
