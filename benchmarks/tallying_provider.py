@@ -1,16 +1,18 @@
 """A provider of all five protocols that fails now and then, and keeps its own tally of the tokens that it served."""
 
 import contextlib
+import os
 import random
 import re
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from routingplane.gateway.simulated import protocols
+import django
 
 # Each call has one of these in its prompt.
 CALL_NAME = re.compile(rb"call-[0-9a-f]{32}")
@@ -20,15 +22,23 @@ _COUNTS = {
     "input": re.compile(rb'"(?:prompt_tokens|input_tokens|promptTokenCount|inputTokens)":(\d+)'),
     "output": re.compile(rb'"(?:completion_tokens|output_tokens|candidatesTokenCount|outputTokens)":(\d+)'),
 }
-_SPEAKERS = {
-    **{name: partial(protocols.door, name) for name in ("responses", "messages")},
-    "completions": partial(protocols.door, "chat"),
-    "generateContent": partial(protocols.gemini, False),
-    "streamGenerateContent": partial(protocols.gemini, True),
-    "converse": partial(protocols.converse, False),
-    "converse-stream": partial(protocols.converse, True),
-    "embeddings": protocols.embeddings,
-}
+
+
+def _speakers() -> dict[str, Callable[[bytes], bytes | list[bytes]]]:
+    """The simulated provider's, by the end of the path. They cannot be imported before Django is set up."""
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tests.settings")
+    django.setup()
+    from routingplane.gateway.simulated import protocols
+
+    return {
+        **{name: partial(protocols.door, name) for name in ("responses", "messages")},
+        "completions": partial(protocols.door, "chat"),
+        "generateContent": partial(protocols.gemini, False),
+        "streamGenerateContent": partial(protocols.gemini, True),
+        "converse": partial(protocols.converse, False),
+        "converse-stream": partial(protocols.converse, True),
+        "embeddings": protocols.embeddings,
+    }
 
 
 class TallyingProvider(ThreadingHTTPServer):
@@ -40,7 +50,7 @@ class TallyingProvider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.nanos: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self.speakers, self._lock = _speakers(), threading.Lock()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -74,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif mishap in ("error", "rate limit"):
             self._whole(500 if mishap == "error" else 429, b'{"error": {"message": "Try again."}}')
         else:
-            answer = _SPEAKERS[operation](body)
+            answer = self.server.speakers[operation](body)
             # The gateway's own health checks have no name, and are not in the ledger.
             if named := CALL_NAME.search(body):
                 self.server.bill(named[0].decode(), answer if isinstance(answer, bytes) else b"".join(answer))
