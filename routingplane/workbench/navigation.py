@@ -40,6 +40,7 @@ NAVIGATION = [
         table(_("Decisions"), "receipt_long", "audit.result"),
         link(_("Playground"), "science", "workbench:playground", "rules.view_rule"),
         link(_("Shadow rules"), "visibility", "workbench:shadows", "audit.view_result"),
+        link(_("Judges"), "gavel", "judge:judges", "billing.view_project"),
     ),
     section(
         _("Routing"),
