@@ -1,7 +1,6 @@
 """A training on live traffic: its progress, and then its router, offered as a rollout."""
 
 from typing import NamedTuple
-from urllib.parse import urlencode
 
 import msgspec
 from django.http import HttpRequest, HttpResponse
@@ -34,7 +33,7 @@ def _option(live: LiveTraining, percent: int) -> Option:
         "target": msgspec.json.encode(offered.target).decode(),
         "note": note if cost_change is None else f"{note}, and in cost: {cost_change:+.0f}%",
     }
-    link = f"{reverse('workbench:start_rollout')}?{urlencode({name: each for name, each in query.items() if each})}"
+    link = reverse("workbench:start_rollout", query={name: each for name, each in query.items() if each})
     return Option(percent, cost_change, -offered.score_loss, link)
 
 

@@ -1,0 +1,1 @@
+from tests.trials.judge.scenery import judge, models  # noqa: F401 - fixtures
