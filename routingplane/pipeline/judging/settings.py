@@ -105,6 +105,9 @@ def _check_model(project: Project, name: str, param: str, *, virtual: bool = Fal
         raise Invalid(gettext('No item has the id "%(name)s".') % {"name": name}, param)
     if name == AUTO or (model.virtual and not virtual):
         raise Invalid(gettext('"%(name)s" chooses among models. Name one model.') % {"name": name}, param)
+    if not model.virtual and (missing := sorted(set(project.required_tags) - model.tags)):
+        message = gettext('"%(name)s" lacks tags that the project requires: %(tags)s.')
+        raise Invalid(message % {"name": name, "tags": ", ".join(missing)}, param)
     request = Request(name, project=project.id, needs=Needs(tags=project.required_tags))
     decision = decide(policy, request, Facts("", datetime.now(UTC), budgeted=True, gateway=GatewayFacts("chat")))
     if not decision.selected:
