@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import translation
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy, ngettext
+from django.utils.translation import ngettext
 from msgspec import Meta
 
 from billing import thresholds, wakeups
@@ -23,7 +23,7 @@ from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
 
-__all__ = [gettext_lazy("Limit"), gettext_lazy("Payer"), "payer", "payers"]
+__all__ = ["Limit", "Payer", "payer", "payers"]
 MAX_CAPS = 10_000
 zones = cache(available_timezones)
 
@@ -116,7 +116,7 @@ def save_budget(project_id: str, name: str, terms: BudgetTerms, author: str) -> 
     # Touching first also makes changes to budgets take turns, so that the log of caps has no gaps.
     touch(TOPIC, project_id)
     if not Project.objects.filter(id=project_id).exists():
-        raise NotFound(_('No project has the id "%(project_id)s".') % {"project_id": project_id}, "project")
+        raise NotFound(_('No project has the id "%(project)s".') % {"project": project_id}, "project")
     budget = Budget.objects.filter(project=project_id, name=name).first() or Budget(project_id=project_id, name=name)
     if budget.pk:
         _announce_reached(budget)
@@ -190,15 +190,16 @@ def _announce_reached(budget: Budget) -> None:
     thresholds.announce_reached(budget, datetime.now(UTC))
 
 
-@translation.override(None)
 def _log(budget: Budget, old: int | None, new: int | None, author: str, terms: str = "") -> None:
     """Records a change, in English, and lets paused work see whether it made room."""
+    with translation.override(None):
+        terms = terms or terms_in_words(budget)
     CapChange.objects.create(
         project=budget.project_id,
         budget=budget.name,
         old_cap=old,
         new_cap=new,
-        terms=(terms or terms_in_words(budget))[:MAX_ID],
+        terms=terms[:MAX_ID],
         author=author[:MAX_ID],
     )
     wakeups.wake(budget.project_id)

@@ -4,24 +4,27 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('alerts', '0001_initial'),
+        ("alerts", "0001_initial"),
     ]
 
     operations = [
         migrations.AlterModelOptions(
-            name='channel',
-            options={'ordering': ('name',), 'verbose_name': 'alert channel', 'verbose_name_plural': 'alert channels'},
+            name="channel",
+            options={"ordering": ("name",), "verbose_name": "alert channel", "verbose_name_plural": "alert channels"},
         ),
         migrations.AlterField(
-            model_name='channel',
-            name='kind',
-            field=models.CharField(choices=[('slack', 'Slack'), ('feishu', 'Feishu or Lark'), ('email', 'E-mail')], max_length=10, verbose_name='kind'),
+            model_name="channel",
+            name="kind",
+            field=models.CharField(
+                choices=[("slack", "Slack"), ("feishu", "Feishu or Lark"), ("email", "E-mail")],
+                max_length=10,
+                verbose_name="kind",
+            ),
         ),
         migrations.AlterField(
-            model_name='channel',
-            name='name',
-            field=models.CharField(max_length=255, unique=True, verbose_name='name'),
+            model_name="channel",
+            name="name",
+            field=models.CharField(max_length=255, unique=True, verbose_name="name"),
         ),
     ]

@@ -1,5 +1,6 @@
 """What a dashboard page is made of. templates/admin/index.html shows these."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -39,7 +40,7 @@ class Headline:
 class Table:
     template: ClassVar = "workbench/dashboard/table.html"
     title: str
-    columns: list[Words]
+    columns: Sequence[Words]
     rows: list[list[Figure]]
     lead: str = ""
     empty: str = ""

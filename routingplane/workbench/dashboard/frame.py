@@ -133,8 +133,8 @@ class Frame:
         title = _HOUR_IN_FULL if self.hourly else _DAY_IN_FULL
         return {
             "hourly": self.hourly,
-            "labels": [dateformat.format(moment, title) for moment in self.moments],
-            "ticks": [dateformat.format(moment, "H:i" if moment.hour else day) for moment in self.moments],
+            "labels": [dateformat.format(moment, str(title)) for moment in self.moments],
+            "ticks": [dateformat.format(moment, "H:i" if moment.hour else str(day)) for moment in self.moments],
             "edges": [_stamp(moment) for moment in (*self.moments, self.scope.until)],
             "marks": marks[::-1],
         }

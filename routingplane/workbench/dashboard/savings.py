@@ -14,7 +14,6 @@ from routingplane.workbench.dashboard.blocks import (
     Figure,
     Headline,
     Table,
-    Words,
     counted,
     duration,
     gain,
@@ -137,7 +136,7 @@ def blocks(frame: Frame) -> list[Block]:
             for value, saving in sums
         ]
         instead = _("On %(name)s") % {"name": name}
-        columns: list[Words] = [noun, _("Calls"), _("Tokens"), _("Cost"), instead, _("Saving"), _("Waiting"), instead]
+        columns = [noun, _("Calls"), _("Tokens"), _("Cost"), instead, _("Saving"), _("Waiting"), instead]
         return Table(
             title, columns, rows, empty=_("No call has been settled."), wide=True, total=_row(_("Total"), whole, link)
         )
