@@ -33,8 +33,8 @@ def _destination(channel: Channel) -> str:
 @admin.register(Channel)
 class ChannelAdmin(RowAdmin):
     intro = gettext_lazy(
-        "Tell people in Slack, Feishu or by e-mail when work pauses, money runs low, a model goes down or a draft "
-        "awaits review. A channel gets at most one message a minute."
+        "Tell people in Slack, Feishu or by e-mail when work pauses, money runs low, a model goes down, a draft "
+        "awaits review or a rollout moves. A channel gets at most one message a minute."
     )
     form, form_template = ChannelForm, "alerts/channel.html"
     list_display = ("name", "sends_to", "gets", "state")

@@ -1,4 +1,4 @@
-"""Alerts about the policy and its models. `rules` cannot import `billing`, so it sends signals."""
+"""Alerts about the policy and its models. `rules` and `trials` cannot import `billing`, so they send signals."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from billing.alerts import outbox
 from rules.catalog.signals import item_cooled
-from rules.signals import draft_waiting
+from rules.signals import draft_waiting, rollout_moved
 
 
 @receiver(item_cooled)
@@ -21,3 +21,8 @@ def model_went_down(item: str, reason: str, **_: Any) -> None:
 def draft_was_started(author: str, digest: str, **_: Any) -> None:
     now = timezone.now()
     outbox.add("draft.waiting", "", {f"{now:%Y-%m-%d} {digest}": {"author": author}}, now)
+
+
+@receiver(rollout_moved)
+def rollout_has_moved(event: str, key: str, text: str, **_: Any) -> None:
+    outbox.add(event, "", {key: {"text": text}}, timezone.now())

@@ -10,6 +10,7 @@ from rules.review.diff import printable
 # With these limits a full message stays below Slack's 3,000 characters a section and Feishu's 20 KB a message.
 _MAX_NAME = 40
 _MAX_REASON = 100
+_MAX_SENTENCE = 400
 Data = dict[str, Any]
 
 
@@ -61,6 +62,10 @@ def _draft(project: str, data: Data) -> str:
     return f"{_quoted(data['author'])} has changed the policy. The draft goes live once someone publishes it."
 
 
+def _rollout(project: str, data: Data) -> str:
+    return _clipped(data["text"], _MAX_SENTENCE)
+
+
 EVENTS = {
     "model.down": Event(gettext_noop("Model down"), "health", _model_down),
     "decision.paused": Event(gettext_noop("Work paused"), "workbench:paused", _paused),
@@ -70,4 +75,7 @@ EVENTS = {
     "wallet.empty": Event(gettext_noop("Wallet empty"), "admin:billing_wallet_changelist", _wallet),
     "wallet.low": Event(gettext_noop("Wallet running low"), "admin:billing_wallet_changelist", _wallet),
     "draft.waiting": Event(gettext_noop("Draft awaiting review"), "workbench:draft", _draft),
+    "rollout.rolled_back": Event(gettext_noop("Rollout rolled back"), "workbench:rollouts", _rollout),
+    "rollout.stepped": Event(gettext_noop("Rollout started or widened"), "workbench:rollouts", _rollout),
+    "rollout.ended": Event(gettext_noop("Rollout promoted or stopped"), "workbench:rollouts", _rollout),
 }

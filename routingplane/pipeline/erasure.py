@@ -31,6 +31,7 @@ from rules.snapshot import document_of
 from trials import counter
 from trials.judge import examples
 from trials.models import Trial
+from trials.rollouts import evidence
 
 _BATCH = 500
 _WRITER = f"{tasks.__name__}.{tasks.write_results.__name__}"
@@ -92,6 +93,7 @@ def _in_the_ledger(user_id: str, stand_in: str) -> dict[str, int]:
 def _elsewhere(user_id: str, stand_in: str) -> dict[str, int]:
     changed = Counter({"preferences": Preference.objects.filter(user_id=user_id).count()})
     preferences.forget(user_id)
+    changed["rollout samples"] = evidence.forget(user_id)
     changed["alerts"] = outbox.erase_user(user_id)
     for delivery in Delivery.objects.filter(data__user_id__icontains=user_id).iterator():
         if delivery.data["user_id"] == user_id:

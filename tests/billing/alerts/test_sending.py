@@ -160,3 +160,15 @@ def test_a_draft_is_told_once_however_often_it_is_edited(slack, receiver):
             Item.objects.filter(id="dime").update(name=name)
     send()
     assert slack_texts(receiver) == [['"ann" has changed the policy. The draft goes live once someone publishes it.']]
+
+
+def test_a_rollout_is_told_when_it_starts_and_when_it_ends(slack, receiver, api, staff):
+    rollout = api.post("/v1/rollouts", {"rule": "all", "target": {"model": "dime"}}).json()["id"]
+    page = staff("analyst").get(f"/admin/audit/result/{api.route(user_id='ann')['id']}/").text
+    assert f'<a href="/admin/rollouts/{rollout}/">' in page
+    api.post(f"/v1/rollouts/{rollout}/stop")
+    send()
+    ((started, stopped),) = slack_texts(receiver)
+    assert started.startswith('Rollout of rule "all": It started at 5%')
+    assert "stopped" in stopped
+    assert f"{SITE}/admin/rollouts/" in str(posted(receiver))
