@@ -73,7 +73,8 @@ class Answers:
         head = f"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {len(whole)}\r\n\r\n"
         self.whole = (head + whole).encode()
         self.short = b"".join(pieces([f"{word} " for word in ANSWER.split()]))
-        self.long = pieces([WORD] * LONG_CHUNKS)
+        # LiteLLM ends a stream in which one chunk repeats a hundred times.
+        self.long = pieces([f"{number % 10}{WORD}" for number in range(LONG_CHUNKS)])
 
 
 _choice = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}

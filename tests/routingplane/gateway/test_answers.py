@@ -1,6 +1,5 @@
 import json
 import threading
-from datetime import datetime, timedelta
 
 import openai
 import pytest
@@ -189,12 +188,13 @@ def test_a_service_cannot_free_the_hold_of_its_stream_by_a_short_ttl(world):
     service, gate = world.deployment.client(world.deployment.create_key("service")), threading.Event()
     world.provider.script("small-model", streams(HELLO[0], gate, *HELLO[1:]))
     stream = world.ask(stream=True, extra_body={"routing": {"ttl_seconds": 1}})
-    created, expires = (datetime.fromisoformat(world.decision()[name]) for name in ("created_at", "expires_at"))
-    assert expires - created >= timedelta(seconds=15)
+    later = world.api.route(project=world.project, ttl_seconds=1, max_output_tokens=1)["id"]
+    eventually(lambda: world.api.get(f"/v1/decisions/{later}")["status"] == "expired")
+    assert world.decision()["status"] == "run"
     assert service.post(f"/v1/decisions/{world.decision_id}/usage", {"usage": {"prompt_tokens": 0}}).status == 409
     gate.set()
     list(stream)
-    assert world.budget() == ("0.00014", "0")
+    assert world.budget() == ("0.000142", "0")
 
 
 def test_an_action_is_served_once(world):
