@@ -1,6 +1,7 @@
 """One HTTP request and its answer, over bare ASGI."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -11,6 +12,7 @@ from routingplane.core.http import MIB, Gone, Receive, Scope, Send, linger, read
 Header = tuple[bytes, bytes]
 MAX_BODY = 32 * MIB
 
+_SLACK = 0.01
 _JSON = (b"content-type", b"application/json")
 _UNBUFFERED = (
     (b"cache-control", b"no-cache"),
@@ -37,6 +39,7 @@ class Exchange:
         self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Task[None] | None = None
         self._deadline: asyncio.Timeout | None = None
+        self._slack_ends = 0.0
         self._idle = True
         self._sending = False
         self._timer: asyncio.TimerHandle | None = None
@@ -71,7 +74,7 @@ class Exchange:
             self.check_wanted()
             raise
         finally:
-            self._deadline = None
+            self._deadline, self._slack_ends = None, 0.0
 
     def check_wanted(self) -> None:
         if self.gone:
@@ -80,18 +83,23 @@ class Exchange:
             raise Unavailable("The server is stopping, and could not wait for this call. Try again.", retry_after=1)
 
     def cut_off(self) -> None:
-        self.extend(0)
+        self._move_deadline(0)
         self._cut_off = True
 
     def extend(self, seconds: float) -> None:
-        """Start the clock of the enclosing `patience` afresh."""
+        """Start the clock of the enclosing `patience` afresh. It gets a little slack, so most chunks set no timer."""
+        if (now := time.monotonic()) >= self._slack_ends:
+            self._slack_ends = now + seconds * _SLACK
+            self._move_deadline(seconds * (1 + _SLACK))
+
+    def _move_deadline(self, seconds: float) -> None:
         if self._deadline and not (self.gone or self._cut_off or self._deadline.expired()):
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self.extend(0)
+        self._move_deadline(0)
         self.gone = True
 
     def keep_alive(self, event: bytes, seconds: float) -> None:

@@ -138,11 +138,12 @@ class Try:
                 # The provider ignored `stream`. An SDK would take its plain answer for an empty stream.
                 self.body = reply.whole_as_events(await read_answer(response))
                 return
+            pieces = 0
             while not reply.done and (received := await response.content.readany()):
-                written = reply.written
                 if events := reply.feed(received):
                     await exchange.stream(events)
-                if events or reply.written != written:
+                if events or reply.pieces != pieces:
+                    pieces = reply.pieces
                     on_progress(reply)
             self.body = reply.finish()
             await finish_reading(response)

@@ -68,20 +68,20 @@ class Sink:
 
     def __init__(self) -> None:
         self.begun = False
-        self._pieces_seen = self._ascii = self._other_bytes = 0
+        self.pieces_seen = self._ascii = self._other_bytes = 0
 
     @property
     def written(self) -> int:
         """The output's tokens, by the measure of `estimate_tokens`."""
-        return max(self._pieces_seen, -(-(2 * self._ascii + 3 * self._other_bytes) // 6))
+        return max(self.pieces_seen, -(-(2 * self._ascii + 3 * self._other_bytes) // 6))
 
     @property
     def written_at_least(self) -> int:
         """A count that an honest answer hardly stays under: each piece is a token or more."""
-        return max(self._pieces_seen, (self._ascii + self._other_bytes) // 4)
+        return max(self.pieces_seen, (self._ascii + self._other_bytes) // 4)
 
     def count(self, piece: str) -> None:
-        self._pieces_seen += 1
+        self.pieces_seen += 1
         if piece.isascii():
             self._ascii += len(piece)
         else:

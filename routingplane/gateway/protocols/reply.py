@@ -48,6 +48,11 @@ class Reply:
         return self._reader.done
 
     @property
+    def pieces(self) -> int:
+        """How many pieces of content have been read."""
+        return self._sink.pieces_seen
+
+    @property
     def written(self) -> int:
         return self._sink.written
 
