@@ -31,6 +31,8 @@ CALM_SECONDS, FAULT_SECONDS = 20, 6
 MINUTES_FOR_MEMORY = 20
 PROTOCOLS = ("chat", "responses", "messages", "gemini", "converse")
 CUSTOMERS = [f"customer-{number}" for number in range(20)]
+# Few enough that the caches of users and sessions have stopped growing by halfway.
+VISITORS = 1000
 BOOKED = """
     SELECT metadata ->> 'call', coalesce(sum(cost), 0), bool_or(detail ? 'estimated')
     FROM billing_entry WHERE metadata ? 'call' GROUP BY 1
@@ -141,8 +143,9 @@ def _gateway_request(name: str) -> tuple[str, dict[str, Any]]:
         "embeddings": {"model": "vectors", "input": text},
     }
     door, project = random.choice(list(doors)), random.choice(["default", "roomy", "shop"])
-    user = random.choice(CUSTOMERS) if project == "shop" else unique("visitor")
-    return f"/v1/{door}", doors[door] | {"routing": {"project": project, "user_id": user, "metadata": {"call": name}}}
+    user = random.choice(CUSTOMERS) if project == "shop" else f"visitor-{random.randrange(VISITORS)}"
+    routing = {"project": project, "user_id": user, "session_id": user, "metadata": {"call": name}}
+    return f"/v1/{door}", doors[door] | {"routing": routing}
 
 
 def _call_gateway(traffic: Traffic) -> None:
@@ -219,8 +222,10 @@ def _left_untried(site: Deployment, calls: list[Call], rollout: str) -> Iterator
     if refused := [call for call in calls if call.status in (400, 401, 402, 403)]:
         yield f"{len(refused)} requests were refused, such as {refused[0]}"
     for kind in {call.kind for call in calls}:
-        if statistics.mean(call.ok for call in calls if call.kind == kind) < 0.5:
-            yield f"most requests of the kind {kind} failed"
+        # An outage is answered with 503 or not at all, and careful callers then ask many times.
+        answered = [call.ok for call in calls if call.kind == kind and call.status not in (None, 503)]
+        if sum(answered) <= 0.8 * len(answered):
+            yield f"only {sum(answered)} of {len(answered)} answers to {kind} were good"
     served = {
         item for (item,) in site.sql("SELECT DISTINCT item FROM billing_entry WHERE kind = 'charge' AND wallet < 0")
     }
