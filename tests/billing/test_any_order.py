@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 from django.db import transaction
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -44,7 +44,7 @@ class Books(RuleBasedStateMachine):
         super().__init__()
         self.undo = transaction.atomic()
         self.undo.__enter__()
-        self.now, self.work = sample.NOW, []
+        self.now, self.work, self.repricings = sample.NOW, [], []
         sample.budget(6, "daily", period="day", timezone="America/New_York")
         sample.budget(5, "each", period="week", per_user=True)
 
@@ -75,7 +75,9 @@ class Books(RuleBasedStateMachine):
     @rule(target=asked, size=SIZES, user=st.sampled_from(USERS))
     def hold(self, size, user):
         work = Work(sample.ask(size / 1000, self.tick(), user_id=user), size, "paused", self.now)
-        if self.fits(size, user):
+        # Paused work has the first claim on room. Which of it keeps a newcomer out is tested with the scopes.
+        queued = work.record.status == "paused" and any(each.status == "paused" for each in self.work)
+        if self.fits(size, user) and not queued:
             self.start(work)
         self.work.append(work)
         return work
@@ -85,7 +87,9 @@ class Books(RuleBasedStateMachine):
         if work.has_run and work.status != "cancelled" and (work.status != "settled" or used == work.used):
             sample.settle(work.record, used / 1000, self.tick())
             if work.status != "settled":
-                work.status, work.used, work.rate = "settled", used, NANOS_A_TOKEN
+                late = work.status == "expired"
+                since = [rate for day, at, rate in self.repricings if late and day == work.at.date() and at >= work.at]
+                work.status, work.used, work.rate = "settled", used, [NANOS_A_TOKEN, *since][-1]
         else:
             with pytest.raises(Conflict):
                 sample.settle(work.record, used / 1000, self.tick())
@@ -126,7 +130,8 @@ class Books(RuleBasedStateMachine):
     @rule(work=asked, price=st.integers(0, 3000))
     def reprice_the_day_of(self, work, price):
         day, now = work.at.date(), self.tick()
-        repricing.reprice(Terms("dollar", day, day, Rates(price, price)), now, "tests", "A reason", now)
+        if repricing.reprice(Terms("dollar", day, day, Rates(price, price)), now, "tests", "A reason", now):
+            self.repricings.append((day, now, price * 1000))
         for each in self.work:
             if each.at.date() == day and each.used:
                 each.rate = price * 1000
@@ -143,6 +148,11 @@ class Books(RuleBasedStateMachine):
 
 def test_the_books_agree_after_every_step(world):
     rounds = settings(
-        max_examples=8, stateful_step_count=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        phases=[Phase.generate],
+        max_examples=8,
+        stateful_step_count=30,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(seed(20270115)(Books), settings=rounds)
