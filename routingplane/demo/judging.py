@@ -56,7 +56,7 @@ def _sample(chance: Random, judge: Settings, batch: writing.Batch, now: datetime
     batch.scores.append((served, strong, judge.model))
     batch.examples.append(writing.example_of(judge, prompt, (served, strong), (other, weak), strong_served=True))
     batch.counts.update(Counted(PROJECT, now.date(), step, DONE) for step in (SCORE, EXAMPLE))
-    if chance.random() < 0.6:
+    if chance.random() < 0.8:
         escalating.score(served, float((strong >= 0.5) != (chance.random() < 0.08)))
 
 

@@ -14,27 +14,28 @@ from trials.judge.models import LiveTraining
 
 
 class Option(NamedTuple):
-    """The changes are against the answers that callers got. `cost_change` is in percent."""
+    """The changes are against the answers that callers got."""
 
     percent: int
-    cost_change: float | None
-    score_change: float
+    cost_change: str
+    score_change: str
     link: str
 
 
 def _option(live: LiveTraining, percent: int) -> Option:
     offered = training.offer(live, percent)
-    cost_change = None if offered.saving is None else -100 * offered.saving
+    cost_change = "–" if offered.saving is None else f"{-offered.saving:+z.0%}"
+    score_change = f"{-offered.score_loss:+z.3f}"
     # The note is stored with the rollout, so it stays in English.
-    note = f"Trained on live traffic. Expected change in score: {-offered.score_loss:+.3f}"
+    note = f"Trained on live traffic. Expected change in score: {score_change}"
     query = {
         "rule": live.rule,
         "virtual_model": live.virtual_model,
         "target": msgspec.json.encode(offered.target).decode(),
-        "note": note if cost_change is None else f"{note}, and in cost: {cost_change:+.0f}%",
+        "note": note if offered.saving is None else f"{note}, and in cost: {cost_change}",
     }
     link = reverse("workbench:start_rollout", query={name: each for name, each in query.items() if each})
-    return Option(percent, cost_change, -offered.score_loss, link)
+    return Option(percent, cost_change, score_change, link)
 
 
 @page("learning.view_router")

@@ -2,13 +2,17 @@
 
 import json
 import threading
+from decimal import Decimal
 
+import pytest
 from aiohttp import web
 
-from tests.routingplane.gateway.conftest import HI, PROTOCOLS, World
-from tests.routingplane.gateway.providers import answers, completion, fails, streams
+from routingplane.client import Client, RoutingplaneError
+from tests.routingplane.gateway.conftest import ENVIRONMENT, HI, PROTOCOLS, World
+from tests.routingplane.gateway.providers import answers, completion, fails, stalls, streams
 from tests.routingplane.gateway.speakers import speaks
 from tests.rules.learning.samples import EASY, HARD, examples
+from tests.support.deployment import Deployment
 from tests.support.processes import eventually
 
 VERDICT = '{"reason": "Fine.", "score": 7}'
@@ -144,6 +148,33 @@ def test_only_a_plain_request_that_one_of_the_pair_answered_is_sent_again(world)
     assert [world.provider.models_asked.count(name) for name in ("small-model", "medium-model")] == [2, 1]
     costs = "select weak_cost, strong_cost, strong_served from judge_example where project = %s"
     assert world.deployment.sql(costs, (world.project,)) == [(140_000, 1_400_000, True)]
+
+
+def test_the_client_manages_a_judge(world):
+    judge = Client(world.url, world.deployment.key).judge
+    pair = {"weak": world.small, "strong": world.medium}
+    assert judge.put(world.project, world.large, Decimal("1.5"), percent=100, learning=pair).cap_usd == Decimal("1.5")
+    world.provider.script("large-model", answers(completion(VERDICT)))
+    world.ask()
+    assert eventually(lambda: judge.get(world.project).sources)[0].rule == "usual"
+    with pytest.raises(RoutingplaneError, match="has collected 1"):
+        judge.train(world.project)
+    assert judge.delete_examples(world.project) == 1
+    judge.delete(world.project)
+    assert world.api.get(f"/v1/projects/{world.project}/judge").status == 404
+
+
+def test_a_server_that_stops_settles_the_judges_calls_and_writes_its_scores(provider):
+    with Deployment(env=ENVIRONMENT) as deployment:
+        turn_on(world := World(deployment, provider))
+        provider.script("large-model", stalls, answers(completion(VERDICT)))
+        world.ask()
+        world.ask()
+        eventually(lambda: provider.models_asked.count("large-model") == 2, what="the judge is asked twice")
+        world.close()
+        deployment.webs[0].stop()
+        assert deployment.sql("select distinct status from audit_result") == [("settled",)]
+        assert deployment.sql("select outcome, number from judge_count order by 1") == [("done", 1), ("failed", 1)]
 
 
 async def _weak(request):
