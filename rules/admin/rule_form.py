@@ -24,15 +24,16 @@ from rules.models import Rule
 
 def from_query(query: QueryDict) -> dict[str, Any]:
     """Initial values from a link. `when` and `target` are JSON, spelt as in a policy document."""
-    values = {name: query[name] for name in ("id", "name", "scene", "priority") if name in query}
-    values |= {name: query[name] in ("1", "true") for name in ("enabled", "shadow") if name in query}
+    given = query.dict()
+    values: dict[str, Any] = {name: given[name] for name in ("id", "name", "scene", "priority") if name in given}
+    values |= {name: given[name] in ("1", "true") for name in ("enabled", "shadow") if name in given}
     if query.get("serves"):
         values["serves"] = query.getlist("serves")
     try:
-        if query.get("when"):
-            values |= conditions.to_fields(to_plain(msgspec.json.decode(query["when"], type=parts.Condition)))
-        if query.get("target"):
-            values |= target_to_fields(msgspec.json.decode(query["target"], type=parts.Target))
+        if when := query.get("when"):
+            values |= conditions.to_fields(to_plain(msgspec.json.decode(when, type=parts.Condition)))
+        if target := query.get("target"):
+            values |= target_to_fields(msgspec.json.decode(target, type=parts.Target))
     except (msgspec.DecodeError, RecursionError) as error:
         raise Invalid(gettext("The link's rule could not be read: {error}.").format(error=error)) from None
     if "router" in values:

@@ -125,12 +125,20 @@ def _events(text: str) -> Iterator[Any]:
             yield event
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        at_tab = mark and text[mark.index : mark.index + 1] == "\t"
-        problem = "a tab: indent with spaces" if at_tab else " ".join(filter(None, (error.problem, error.context)))
+        problem = (mark and _slip(text, mark.index)) or " ".join(filter(None, (error.problem, error.context)))
         raise _Fault(mark.line + 1 if mark else None, f"This is not valid YAML ({problem}).") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise _Fault(line, f"This is not valid YAML ({error.reason}).") from None
+
+
+def _slip(text: str, index: int) -> str:
+    """A cause that comes of copying and pasting, and that the parser's own words do not name."""
+    if text.startswith("\t", index):
+        return "a tab: indent with spaces"
+    if text.startswith("```", index):
+        return "a Markdown fence: remove the lines with ```"
+    return "a colon is followed by a no-break space: type a plain one" if ":\xa0" in text[:index] else ""
 
 
 def _line(event: Any) -> int:

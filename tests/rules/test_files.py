@@ -79,6 +79,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]
         ('{"format": 1,\n}', "p.json", "line 2: This is not valid JSON"),
         ('{"format": 1, "tasks": {"\\ud800": "lite"}}', "p.json", "half of a surrogate pair"),
         (HEAD + "items:\n\t- id: a", "p.yaml", "line 4: This is not valid YAML (a tab: indent with spaces)."),
+        ("```yaml\n" + HEAD + "```", "p.yaml", "line 1: This is not valid YAML (a Markdown fence"),
+        ("format:\xa01\nitems: []", "p.yaml", "a colon is followed by a no-break space"),
         (HEAD + "# \0", "p.yaml", "line 3: This is not valid YAML (control characters"),
         (HEAD + "---\n" + HEAD, "p.yaml", "more than one YAML document"),
         (HEAD + "? [a]\n: b", "p.yaml", "line 3: A key must be text."),

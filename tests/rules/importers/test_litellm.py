@@ -75,6 +75,7 @@ def test_a_group_named_like_a_tier_becomes_that_tiers_model():
     [
         (b"model: azure/gpt-4o", b"modle: azure/gpt-4o", "config.yaml, line 14: Missing field `model`"),
         (b"0.000003", b"cheap", "config.yaml, line 2: `input_cost_per_token` must be a decimal number"),
+        (b"2024-10-21", b"21/10/2024", "config.yaml, line 13: `api_version` must be spelt as Azure does"),
         (b"model_list", b"models", "config.yaml has no model_list"),
     ],
 )

@@ -96,6 +96,8 @@ def _azure(deployment: Deployment, preset: Preset, origin: str, path: str, versi
     named = re.search(r"/openai/deployments/([^/]+)", path)
     if preset.id == "azure-foundry" or version in _AZURE_V1 or wants_responses(deployment):
         return Address(f"{root}/openai/v1", ("chat", "responses"))
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d(-\w+)?", version):
+        raise ValueError("`api_version` must be spelt as Azure does, such as 2024-10-21")
     name = named[1] if named else quote(deployment.model, safe="")
     return Address(f"{root}/openai/deployments/{name}?{urlencode({'api-version': version})}")
 

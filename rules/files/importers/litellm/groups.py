@@ -120,7 +120,7 @@ class Groups:
                 member.item.latency_ms = 1
         if kind == "weights" and len(set(weights := _weights(members))) > 1:
             # A weight may be a number of tokens a minute, which can be above the largest weight.
-            scale = max(max(weights) / 10**9, 1)
+            scale = max(max(weights) / 10**9, Decimal(1))
             return {kind: [{"model": key, "weight": str(each / scale)} for key, each in zip(ids, weights, strict=True)]}
         evenly = kind == "weights" or (kind == "cheapest" and not _is_priced(members[0]))
         return {"models" if evenly else kind: ids}
