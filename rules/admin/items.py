@@ -173,7 +173,7 @@ class ItemAdmin(_AnyItemAdmin):
     def window(self, row: Item) -> str:
         limits = ([words.format(limit=limit)] for name, words in _LIMIT_WORDS.items() if (limit := getattr(row, name)))
         beneath = format_html_join("", '<span class="rp-beneath rp-nowrap">{}</span>', limits)
-        return format_html("{}{}", f"{row.context_window:,}" if row.context_window else "", beneath)
+        return format_html("<span>{}{}</span>", f"{row.context_window:,}" if row.context_window else "", beneath)
 
     @admin.display(description=_("Can do"))
     def can(self, row: Item) -> str:

@@ -191,3 +191,11 @@ def test_in_review_mode_a_key_for_a_new_host_does_not_replace_that_of_the_live_o
     assert "publish the new address" in errors(submit(operator, url, api_key="x", base_url="https://b.test"))["api_key"]
     submit(operator, url, api_key="rotated")
     assert secrets.Keyring().find(Provider.objects.get(id="acme")) == ("rotated", "typed")
+
+
+def test_pickers_mark_models_that_are_disabled_or_out_of_service(operator):
+    Item.objects.filter(id="haiku").update(enabled=False)
+    Item.objects.filter(id="flash").update(in_service=False)
+    offered = {each["id"]: each["label"] for each in operator.get("/admin/rules/rule/add/").context["model_options"]()}
+    labels = [offered[key].partition(" (")[0] for key in ("haiku", "flash", "sonnet")]
+    assert labels == ["Disabled: Haiku", "Out of service: Flash", "Sonnet"]

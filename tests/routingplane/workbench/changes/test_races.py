@@ -76,9 +76,9 @@ def test_two_approvals_and_two_publishes_at_once_make_one_approved_version(produ
 @pytest.mark.parametrize("turn", range(3))
 def test_an_edit_that_races_an_approval_and_a_publish_never_goes_live(production, people, turn):
     edit(production, f"seen-{turn}")
-    first, second = people["approver"]
-    step(first, "approve")()
-    at_once(step(people["operator"][0], "publish"), step(second, "approve"), lambda: edit(production, "unseen"))
+    first, second = (step(each, "approve") for each in people["approver"])
+    first()
+    at_once(step(people["operator"][0], "publish"), second, lambda: edit(production, "unseen"))
     refused = step(people["operator"][1], "publish")()
     assert "A second person must approve" in refused
     assert not [document for document, _ in versions(production) if "unseen" in document]

@@ -1,1 +1,0 @@
-from rules.workflow import *  # noqa: F403
