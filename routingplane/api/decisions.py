@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
+from django.db.models import Q
 from django.http import HttpResponse
 from msgspec import Meta
 from rest_framework.request import Request
@@ -42,6 +43,7 @@ class DecisionQuery(PageQuery):
     project: Id | None = None
     user_id: Id | None = None
     key: Id | None = None
+    rollout: Id | None = None
     status: Status | None = None
     since: Annotated[Label, Meta(description="An instant or a date, inclusive. UTC unless it says.")] | None = None
     until: Annotated[Label, Meta(description="An instant or a date, exclusive. UTC unless it says.")] | None = None
@@ -73,11 +75,14 @@ class Decisions(Listing):
             "project": self.caller.own_project(query.project),
             "user_id": self.caller.own_user(query.user_id),
             "key_id": query.key,
+            "rollout": query.rollout,
             "status": query.status,
             "id__gte": query.since and id_at(_instant(query.since, "since")),
             "id__lt": query.until and id_at(_instant(query.until, "until")),
         }
         rows = Result.objects.filter(**{name: value for name, value in wanted.items() if value})
+        # A partial index is used only where the query repeats its condition.
+        rows = rows.filter(*(~Q(**{name: ""}) for name in ("user_id", "key_id", "rollout") if wanted[name]))
         return self.paged(rows.only("record", *_ANNOTATIONS), _listed)
 
 

@@ -114,9 +114,13 @@ async def settle(
     attempts: list[Call] | None = None,
     *,
     estimated: bool = False,
+    ended: bool = False,
     now: datetime | None = None,
 ) -> Record:
-    """Book `call`, and the failed `attempts` before it, and free the hold. The same report again changes nothing."""
+    """Book `call`, and the failed `attempts` before it, and free the hold. The same report again changes nothing.
+
+    `ended` means that its aftermath has been seen to already.
+    """
     moment, tries = now or datetime.now(UTC), attempts or []
 
     async def step(record: Record) -> Record:
@@ -149,7 +153,8 @@ async def settle(
         await commit(settled, [*_reversal(record), *failed, charge], moment)
         metrics.settled(settled, settlement)
         tracing.settled(settled)
-        await aftermath.ended(settled, policy, [*tries, call])
+        if not ended:
+            await aftermath.ended(settled, policy, [*tries, call])
         return settled
 
     return await move(record, step)

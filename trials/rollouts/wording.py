@@ -95,6 +95,12 @@ def why(rollout: Rollout, evidence: Evidence, now: datetime) -> Phrase:
     move = Phrase("the step to {percent:g}%", percent=following) if following else Phrase("promotion")
     wait = Phrase("{move} needs {needs}", move=move, needs=_and(needs)) if needs else Phrase("{move} is due", move=move)
     state = Phrase("No guard is broken at {percent:g}%, and {wait}", percent=rollout.percent, wait=wait)
+    if (unserved := evidence.arms["control"].uncompared) > evidence.arms["candidate"].calls:
+        state = Phrase(
+            "{state}; the new target had no fit or was out of service for {count:,} of the calls",
+            state=state,
+            count=unserved,
+        )
     return _sentence(state, blind_guards(rollout, evidence))
 
 

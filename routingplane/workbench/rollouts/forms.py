@@ -40,14 +40,18 @@ class StartForm(PostedTarget):
         label=_("Steps (% of users)"), initial="5, 25, 50", help_text=_("After the last step, everyone gets it.")
     )
     step_minutes = forms.DecimalField(
-        label=_("Minutes in each step"), initial=60, min_value=0, max_value=366 * 24 * 60, help_text=_("At least.")
+        label=_("Minutes in each step"),
+        initial=60,
+        min_value=0,
+        max_value=366 * 24 * 60,
+        help_text=_("A step lasts at least this long."),
     )
     min_calls = forms.IntegerField(
         label=_("Calls in each step"),
         initial=200,
         min_value=0,
         max_value=MAX_COUNT,
-        help_text=_("At least, counting the new target's."),
+        help_text=_("A step also waits for this many calls to the new target."),
     )
     error_rate = _guard(_("Error rate (points more)"), _("2 tolerates a rise from 1% to 3%."), 100, 2)
     score = _guard(_("Score (less)"), _("From feedback or the judge, on a scale of 0 to 1."), 1, Decimal("0.05"))

@@ -41,6 +41,7 @@ def test_where_the_new_target_has_no_fit_the_old_one_serves_and_is_not_compared(
     assert "has no fit, so the old one serves" in record.decision.why
     control = stage.state()["arms"]["control"]
     assert (control["calls"], control["uncompared"], control["error_rate"]) == (1, 1, None)
+    assert "no fit or was out of service for 1 of the calls" in stage.state()["why"]
 
 
 def test_a_session_that_was_warm_before_keeps_the_old_target_until_it_goes_cold(stage):
