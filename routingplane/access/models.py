@@ -13,6 +13,7 @@ from rules.engine.vocabulary import MAX_ID
 
 ROLES = ("service", "operator", "analyst")
 MAX_NAME = 200
+_ACTIONS = {"created": _("created"), "changed": _("changed"), "rotated": _("rotated"), "revoked": _("revoked")}
 _PUBLIC_ID = re.compile(r"key-([1-9][0-9]{0,17})")
 
 
@@ -107,7 +108,7 @@ class KeyEvent(models.Model):
     """One line of a key's history. The author is plain text, so the line stays when that person is deleted."""
 
     key = models.ForeignKey(ApiKey, models.CASCADE, related_name="events")
-    action = models.CharField(max_length=10, choices=choices(("created", "changed", "rotated", "revoked")))
+    action = models.CharField(max_length=10, choices=_ACTIONS)
     detail = models.TextField(blank=True)
     # The name that the key had until this event.
     key_name = models.CharField(max_length=MAX_NAME)

@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from django.contrib.auth.models import Group, Permission, User
 from django.utils.translation import gettext_lazy as _
 
-_APPS = ("rules", "catalog", "learning", "trials", "billing", "alerts", "audit", "access", "workbench", "auth")
+APPS = ("rules", "catalog", "learning", "trials", "billing", "alerts", "audit", "access", "workbench", "auth")
 ROLES: dict[str, tuple[str, ...]] = {
     "operator": ("rules.*", "catalog.*", "learning.*", "trials.*", "billing.*", "alerts.*", "access.*", "workbench.*"),
     "approver": ("rules.approve_draft",),
@@ -34,7 +34,7 @@ _RESERVED = {"rules.approve_draft": "approver"}
 
 def create_groups() -> None:
     """Permissions that an administrator has added to a group stay."""
-    permissions = Permission.objects.filter(content_type__app_label__in=_APPS).select_related("content_type")
+    permissions = Permission.objects.filter(content_type__app_label__in=APPS).select_related("content_type")
     named = {f"{each.content_type.app_label}.{each.codename}": each for each in permissions}
     for role, patterns in ROLES.items():
         granted = [

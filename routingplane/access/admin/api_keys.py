@@ -91,8 +91,8 @@ class KeyAdmin(RowAdmin):
             form.instance, form.secret = key_management.create(form.terms, author, shown_once.secret_for(request))
         else:
             form.instance = key_management.change(form.instance, form.terms, author)
-        done = _("Added %(rows)s") if form.adding else _("Changed %(rows)s")
-        change.what = done % {"rows": self.named([form.instance])}
+        done = _("Added {subject}") if form.adding else _("Changed {subject}")
+        change.what = done.format(subject=self.named([form.instance]))
 
     def saved(self, request: HttpRequest, form: Any) -> HttpResponse:
         if form.adding:
@@ -112,7 +112,7 @@ class KeyAdmin(RowAdmin):
         except shown_once.SentBefore as earlier:
             return self._show_secret(request, earlier.key, earlier.secret)
         except Refusal as refusal:
-            messages.error(request, _("Nothing was changed. %(reason)s") % {"reason": refusal.translated(gettext)})
+            messages.error(request, _("Nothing was changed. {why}").format(why=refusal.translated(gettext)))
             return redirect("key", key.pk)
 
     def _rotate(

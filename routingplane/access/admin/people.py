@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget
 
+from routingplane.access.admin.permissions import Permissions
 from routingplane.access.roles import DESCRIPTIONS, ROLES, SUPERUSER_ONLY, label
 from rules.admin.base import ListAdmin, badge
 
@@ -120,7 +121,13 @@ class GroupAdmin(stock.GroupAdmin, _ForSuperusers):
     intro = _("Roles are groups of permissions. The four that are built in regain any of theirs at the next upgrade.")
     list_display = ("role", "may")
     fields = ("name", "permissions")
+    filter_horizontal = ()
     compressed_fields = False
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **options: Any) -> Any:
+        if db_field.name == "permissions":
+            return Permissions(UnfoldAdminCheckboxSelectMultipleWidget)
+        return super().formfield_for_dbfield(db_field, request, **options)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ("name",) if obj and obj.name in ROLES else ()
