@@ -37,6 +37,14 @@ def git_url():
     return f"git+{CHECKOUT.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """Both sources are installed here in turn, so that Python compiles the dependencies only once."""
+    directory = tmp_path_factory.mktemp("environment")
+    tools.run("uv", "venv", "--python", sys.executable, directory, cwd=directory.parent)
+    return directory
+
+
 def steps(port):
     """Each block of commands, with the blocks after it that show what it prints."""
     found = []
@@ -81,13 +89,14 @@ def check_the_admin(url, every_page):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
-def test_the_installed_package_serves_the_tutorial(source, request, tmp_path):
-    port, installed = free_port(), tmp_path / "routingplane-env"
+def test_the_installed_package_serves_the_tutorial(source, request, installed, tmp_path):
+    port = free_port()
     (install, _), *rest = steps(port)
     # The first step is done with uv, which has the dependencies in its cache.
-    assert install.startswith(f"python3 -m venv ~/{installed.name}\n")
-    tools.run("uv", "venv", "--python", sys.executable, installed, cwd=tmp_path)
-    tools.run("uv", "pip", "install", "--python", installed, request.getfixturevalue(source), cwd=tmp_path)
+    assert install.startswith("python3 -m venv ~/routingplane-env\n")
+    (tmp_path / "routingplane-env").symlink_to(installed)
+    package = ("--reinstall-package", "routingplane", request.getfixturevalue(source))
+    tools.run("uv", "pip", "install", "--python", installed, *package, cwd=tmp_path)
     path = f"{installed}/bin{os.pathsep}{os.environ['PATH']}"
     environment = reader_environment(tmp_path, PATH=path, DJANGO_SUPERUSER_PASSWORD=PASSWORD)
     assert run(["routingplane", "--version"], tmp_path, environment) == f"routingplane {__version__}\n"
