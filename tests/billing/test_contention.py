@@ -50,10 +50,10 @@ def test_requests_that_race_for_the_last_place_in_the_queue_get_one(monkeypatch)
     monkeypatch.setattr(admission, "MAX_PAUSED", 1)
     together, commit = threading.Barrier(4, timeout=20), admission.commit
 
-    def commit_together(record, *rest):
+    def commit_together(record, *rest, **named):
         if record.status == "paused":
             together.wait()
-        return commit(record, *rest)
+        return commit(record, *rest, **named)
 
     monkeypatch.setattr(admission, "commit", commit_together)
     with ThreadPoolExecutor(4) as pool:

@@ -5,7 +5,7 @@ import pytest
 from billing import projects
 from billing.models import Budget, CapChange
 from billing.scopes import JUDGE_KEY, Only, Spender
-from tests.billing.world import NOW, ask, budget, cancel, project, spend, standing, statuses, turn
+from tests.billing.world import MINUTE, NOW, ask, budget, cancel, project, spend, standing, statuses, turn
 from tests.support.inprocess import Api
 
 pytestmark = pytest.mark.usefixtures("world")
@@ -57,9 +57,9 @@ def test_room_goes_to_paused_work_before_newcomers():
     budget(2, per_user=True)
     running, waiting = ask(2, user_id="ann"), ask(2, user_id="ann")
     cancel(running)
-    newcomer, of_another = ask(1, user_id="ann"), ask(1, user_id="bob")
+    newcomer, of_another = ask(1, NOW + MINUTE, user_id="ann"), ask(1, NOW + MINUTE, user_id="bob")
     assert (newcomer.status, of_another.status) == ("paused", "run")
-    turn()
+    turn(NOW + MINUTE)
     assert statuses(waiting, newcomer) == ["run", "paused"]
 
 
