@@ -54,7 +54,19 @@ def test_the_servers_variables_are_recorded_and_outlive_an_edit_from_a_bare_shel
     assert publish.newest().environment == {"DEFAULT_MODEL_CHAT": "b"}
     assert api.route()["selected"]["item"] == "b"
     publish.adopt_environment()
+    assert api.route()["selected"]["item"] == "b"
+    publish.use_own_environment("someone")
     assert api.route()["routed"]
+
+
+def test_a_server_that_starts_with_another_value_warns_and_changes_nothing(monkeypatch):
+    for value in "ba":
+        monkeypatch.setenv("DEFAULT_MODEL_CHAT", value)
+        warnings = publish.adopt_environment()
+    assert publish.newest().environment == {"DEFAULT_MODEL_CHAT": "b"}
+    assert [each.partition(".")[0] for each in warnings] == [
+        'DEFAULT_MODEL_CHAT is "a" here, but the live policy has "b"'
+    ]
 
 
 def test_a_provider_out_of_service_takes_its_items_with_it_and_needs_no_version(api):
