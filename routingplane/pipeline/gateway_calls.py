@@ -33,11 +33,15 @@ _BATCH = 500
 
 
 class Bill(msgspec.Struct):
-    """`calls` are the tries in order. The last one is the call that counts."""
+    """`calls` are the tries in order. The last one is the call that counts.
+
+    `ended` is set on a bill that has to wait, whose aftermath did not wait with it.
+    """
 
     record: Record
     calls: list[Call]
     estimated: bool = False
+    ended: bool = False
 
 
 # The running calls of this process, with when each began.
@@ -69,6 +73,7 @@ async def book(bill: Bill) -> Record:
         return await _settle(bill)
     except Unavailable:
         await aftermath.ended(bill.record, snapshot.live.get(), bill.calls)
+        bill.ended = True
         try:
             await redis.send("HSET", WAITING, bill.record.id, msgspec.json.encode(bill))
         except redis.Away:
@@ -114,7 +119,7 @@ async def _settle(bill: Bill) -> Record:
     """Raises only where trying again later can help."""
     *attempts, call = bill.calls
     try:
-        record = await settle(bill.record, call, attempts, estimated=bill.estimated)
+        record = await settle(bill.record, call, attempts, estimated=bill.estimated, ended=bill.ended)
     except Unavailable:
         raise
     except Refusal as refusal:

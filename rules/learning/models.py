@@ -66,5 +66,7 @@ class Training(models.Model):
 
     @property
     def translated_error(self) -> str:
-        template, args = self.error_phrase or (None, {})
-        return gettext(template).format_map(args) if template else self.error
+        if not self.error_phrase:
+            return self.error
+        template, args = self.error_phrase
+        return gettext(template).format_map(args)

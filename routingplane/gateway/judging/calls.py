@@ -4,7 +4,6 @@ import asyncio
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from msgspec.structs import asdict
 
 from routingplane.audit.record import Record
 from routingplane.core.errors import Refusal
@@ -84,11 +83,11 @@ async def score(judge: Settings, served: Served, about: Record) -> tuple[float, 
 
 async def ask_again(served: Served, item: str) -> Served:
     """The same request, as another item answers it."""
-    first = served.record.request
+    first, needs = served.record.request, served.record.request.needs or Needs()
     asked = RouteRequest(
         item,
         scene=first.scene,
-        needs=first.needs and StrictNeeds(**asdict(first.needs) | {"tier": None}),
+        needs=StrictNeeds(None, needs.tools, needs.vision, needs.reasoning, needs.tags),
         input_tokens=first.input_tokens,
         max_output_tokens=first.max_output_tokens,
         effort=first.effort,

@@ -78,7 +78,7 @@ def save(project: Project, terms: JudgeTerms, author: str) -> Judge:
             'The judge keeps its cap in the budget "judge", which now counts other calls. Delete it first.'
         )
         raise Conflict(message, "cap_usd")
-    cap = BudgetTerms(terms.cap_usd, terms.period, budget.timezone if budget else "UTC", only=Only(**_ONLY))
+    cap = BudgetTerms(terms.cap_usd, terms.period, budget.timezone if budget else "UTC", only=Only(keys=[JUDGE_KEY]))
     projects.save_budget(project.id, BUDGET, cap, author)
     values = {"model": terms.model, "percent": terms.percent, "rubric": terms.rubric, "updated_by": author[:MAX_ID]}
     values |= {"weak": pair.weak, "strong": pair.strong} if pair else {"weak": "", "strong": ""}

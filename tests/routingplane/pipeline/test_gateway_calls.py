@@ -13,6 +13,7 @@ from routingplane.core.errors import Unavailable
 from routingplane.core.threads import run_inline
 from routingplane.pipeline import gateway_calls
 from routingplane.pipeline.routing import GatewayRequest, RouteRequest, route
+from routingplane.pipeline.sessions import store
 from rules.engine.pricing import Tokens
 from tests.billing.world import budget, found, project, turn, usd
 from trials import counter
@@ -76,6 +77,19 @@ def test_a_settlement_waits_in_redis_while_the_database_is_away(in_redis, monkey
     assert (gateway_calls.any_waiting(), spent(record)) == (True, 0)
     gateway_calls.book_waiting()
     assert (gateway_calls.any_waiting(), spent(record), found(record).status) == (False, 1, "settled")
+
+
+@pytest.mark.services
+def test_a_call_whose_settlement_waited_counts_once_in_its_session(in_redis, monkeypatch, name):
+    start = timezone.now().replace(microsecond=0)
+    turns = [call(start + number * MOMENT, session_id=name) for number in range(2)]
+    with monkeypatch.context() as patched:
+        patched.setattr(database, "_down", True)
+        for record, size in zip(turns, (5000, 6000), strict=True):
+            run_inline(gateway_calls.book(gateway_calls.Bill(record, [Call("dollar", "ok", Tokens(size))])))
+    gateway_calls.book_waiting()
+    session = run_inline(store.get(store.digest("default", name.encode())))
+    assert (session.calls, session.input, [spent(record) for record in turns]) == (2, 6000, [5, 6])
 
 
 def test_an_idempotent_route_that_rolls_back_leaves_no_record_and_no_count(either_store, monkeypatch, settings):
