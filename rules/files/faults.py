@@ -10,11 +10,12 @@ from django.utils.translation import gettext
 from msgspec import inspect
 
 from routingplane.core.errors import Invalid, InvalidAt
+from routingplane.core.language import translated
 from rules.engine.document import Document, parse
 from rules.engine.mentions import rename_models
 from rules.engine.resolve import Names
 from rules.files.policy_file import plain_policy
-from rules.files.yaml_reader import lines_of, where
+from rules.files.yaml_reader import lines_of, located
 
 MOST = 20
 _LISTS = ("providers", "items", "rules")
@@ -28,7 +29,7 @@ def faults_in(data: bytes, filename: str) -> list[str]:
         return [error.translated(gettext)]
     found = list(islice(_of_shape(tree), MOST)) or _of_names(tree)
     lines = lines_of(data, [place for _, place in found])
-    return [f"{where(filename, lines[place])}: {message}" for message, place in found]
+    return [translated(located(message, filename, lines[place]), gettext) for message, place in found]
 
 
 def _of_shape(tree: dict[str, Any]) -> Iterator[tuple[str, str]]:

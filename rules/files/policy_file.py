@@ -12,9 +12,10 @@ import yaml
 from msgspec import inspect
 
 from routingplane.core.errors import Invalid, invalid_from
+from routingplane.core.language import Phrase
 from rules.engine.document import Document, Part, parse, to_plain
 from rules.engine.resolve import refuse
-from rules.files.yaml_reader import TOO_DEEP, line_of, read_tree, where
+from rules.files.yaml_reader import TOO_DEEP, line_of, located, read_tree
 
 Cast = Callable[[Any], Any]
 P = TypeVar("P", bound=Part)
@@ -39,7 +40,7 @@ def plain_policy(data: bytes, filename: str) -> dict[str, Any]:
     """The file as plain data, with numbers and switches wherever a document has them."""
     tree = read_tree(data, filename)
     if not isinstance(tree, dict):
-        raise Invalid(f"{filename} is not a policy, which is a mapping that starts with `format: 1`.")
+        raise Invalid(Phrase("{file} is not a policy, which is a mapping that starts with `format: 1`.", file=filename))
     with errors_located(data, filename):
         # Sections named x-… are the author's own: a home for YAML anchors.
         return _cast({key: value for key, value in tree.items() if not key.startswith("x-")}, Document)
@@ -71,7 +72,7 @@ def errors_located(data: bytes, filename: str) -> Iterator[None]:
         yield
     except Invalid as error:
         line = line_of(data, error.param) if error.param else None
-        raise Invalid(f"{where(filename, line)}: {error.message}", error.param, code=error.code) from None
+        raise Invalid(located(error.phrase, filename, line), error.param, code=error.code) from None
 
 
 def write_policy(document: Document, format: str = "yaml") -> str:

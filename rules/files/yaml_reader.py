@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from routingplane.core.errors import Invalid, TooLarge
+from routingplane.core.language import Phrase
 from rules.engine.document import MAX_NESTING
 
 MAX_BYTES = 16 * 2**20
@@ -16,8 +17,12 @@ MAX_COLLECTIONS = 500_000
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _NODE_SIZE = 8
-_TOO_MANY = f"There are more lists and mappings than the limit of {MAX_COLLECTIONS:,}."
-TOO_DEEP = f"Values are nested deeper than the limit of {MAX_DEPTH}. Conditions may be nested {MAX_NESTING} deep."
+_TOO_MANY = Phrase("There are more lists and mappings than the limit of {limit:,}.", limit=MAX_COLLECTIONS)
+TOO_DEEP = Phrase(
+    "Values are nested deeper than the limit of {limit}. Conditions may be nested {depth} deep.",
+    limit=MAX_DEPTH,
+    depth=MAX_NESTING,
+)
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 
@@ -30,7 +35,9 @@ class _Fault(Exception):
 def read_tree(data: bytes, filename: str) -> Any:
     """Dicts, lists, text and None; from JSON, also booleans."""
     if len(data) > MAX_BYTES:
-        raise TooLarge(f"{filename} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+        raise TooLarge(
+            Phrase("{file} is larger than the limit of {limit} MiB.", file=filename, limit=MAX_BYTES // 2**20)
+        )
     try:
         text = _decode(data)
         if text.count("{") + text.count("[") > MAX_COLLECTIONS:
@@ -39,14 +46,18 @@ def read_tree(data: bytes, filename: str) -> Any:
         is_json = name.endswith(".json") or (text.lstrip().startswith("{") and not name.endswith((".yaml", ".yml")))
         tree = _from_json(text) if is_json and text.strip() else _from_yaml(text)
     except _Fault as fault:
-        raise Invalid(f"{where(filename, fault.line)}: {fault.message}") from None
+        raise Invalid(located(fault.message, filename, fault.line)) from None
     if tree is None:
-        raise Invalid(f"{filename} is empty.")
+        raise Invalid(Phrase("{file} is empty.", file=filename))
     return tree
 
 
 def where(filename: str, line: int | None) -> str:
-    return f"{filename}, line {line}" if line else filename
+    return Phrase("{file}, line {line}", file=filename, line=line) if line else filename
+
+
+def located(fault: str, filename: str, line: int | None) -> str:
+    return Phrase("{place}: {fault}", place=where(filename, line), fault=fault)
 
 
 def line_of(data: bytes, place: str) -> int | None:
@@ -76,7 +87,7 @@ def _decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise _Fault(line, "This is not UTF-8 text. Save the file as UTF-8.") from None
+        raise _Fault(line, Phrase("This is not UTF-8 text. Save the file as UTF-8.")) from None
 
 
 def _from_json(text: str) -> Any:
@@ -93,11 +104,14 @@ def _from_json(text: str) -> Any:
         if "\\ud" in text or "\\uD" in text:
             json.dumps(tree, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        raise _Fault(error.lineno, f"This is not valid JSON ({error.msg}, column {error.colno}).") from None
+        raise _Fault(
+            error.lineno,
+            Phrase("This is not valid JSON ({problem}, column {column}).", problem=error.msg, column=error.colno),
+        ) from None
     except RecursionError:
         raise _Fault(None, TOO_DEEP) from None
     except UnicodeEncodeError:
-        raise _Fault(None, "A \\u escape is half of a surrogate pair, which is not a character.") from None
+        raise _Fault(None, Phrase("A \\u escape is half of a surrogate pair, which is not a character.")) from None
     return tree
 
 
@@ -111,7 +125,7 @@ def _line_of_repeat(text: str) -> int | None:
 
 
 def _twice(key: str) -> str:
-    return f'The key "{key[:80]}" appears twice. Remove one.'
+    return Phrase('The key "{key}" appears twice. Remove one.', key=key[:80])
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -126,19 +140,23 @@ def _events(text: str) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         problem = (mark and _slip(text, mark.index)) or " ".join(filter(None, (error.problem, error.context)))
-        raise _Fault(mark.line + 1 if mark else None, f"This is not valid YAML ({problem}).") from None
+        raise _Fault(mark.line + 1 if mark else None, _not_yaml(problem)) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        raise _Fault(line, f"This is not valid YAML ({error.reason}).") from None
+        raise _Fault(line, _not_yaml(error.reason)) from None
+
+
+def _not_yaml(problem: str) -> str:
+    return Phrase("This is not valid YAML ({problem}).", problem=problem)
 
 
 def _slip(text: str, index: int) -> str:
     """A cause that comes of copying and pasting, and that the parser's own words do not name."""
     if text.startswith("\t", index):
-        return "a tab: indent with spaces"
+        return Phrase("a tab: indent with spaces")
     if text.startswith("```", index):
-        return "a Markdown fence: remove the lines with ```"
-    return "a colon is followed by a no-break space: type a plain one" if ":\xa0" in text[:index] else ""
+        return Phrase("a Markdown fence: remove the lines with ```")
+    return Phrase("a colon is followed by a no-break space: type a plain one") if ":\xa0" in text[:index] else ""
 
 
 def _line(event: Any) -> int:
@@ -162,7 +180,7 @@ class _Open:
             if isinstance(event, yaml.ScalarEvent):
                 value = _MERGE if event.value == "<<" and not event.style else event.value
             elif not isinstance(value, str):
-                raise _Fault(_line(event), "A key must be text.")
+                raise _Fault(_line(event), Phrase("A key must be text."))
             if value in self.value:
                 raise _Fault(_line(event), _twice(value))
             self.key = value
@@ -170,7 +188,7 @@ class _Open:
             if self.key is _MERGE:
                 sources = value if isinstance(value, list) else [value]
                 if not all(isinstance(each, dict) for each in sources):
-                    raise _Fault(_line(event), "Only a mapping, or a list of mappings, can be merged with <<.")
+                    raise _Fault(_line(event), Phrase("Only a mapping, or a list of mappings, can be merged with <<."))
                 self.merged += sources
             else:
                 self.value[self.key] = value
@@ -209,18 +227,20 @@ def _from_yaml(text: str) -> Any:
                 anchors[done.anchor] = value, size - done.size_before
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise _Fault(_line(event), f"The alias *{event.anchor:.80} has no complete anchor above it.")
+                fault = Phrase("The alias *{name} has no complete anchor above it.", name=f"{event.anchor:.80}")
+                raise _Fault(_line(event), fault)
             value, own = anchors[event.anchor]
             size, repeated = size + own, repeated + own
             if repeated > MAX_BYTES:
-                raise _Fault(_line(event), f"Aliases expand to more than the limit of {MAX_BYTES // 2**20} MiB.")
+                fault = Phrase("Aliases expand to more than the limit of {limit} MiB.", limit=MAX_BYTES // 2**20)
+                raise _Fault(_line(event), fault)
         else:
             continue
         if len(stack) == 1 and value is None:
             continue
         stack[-1].add(value, event)
         if len(documents.value) > 1:
-            raise _Fault(_line(event), "The file holds more than one YAML document. Keep one.")
+            raise _Fault(_line(event), Phrase("The file holds more than one YAML document. Keep one."))
     return documents.value[0] if documents.value else None
 
 
