@@ -84,7 +84,7 @@ def test_the_export_and_the_decision_s_page_have_them(turns, staff):
         "estimated": True,
     }
     assert last.items() >= wanted.items()
-    page = client.get(f"{TABLE}{turns[2]}/change/").text
+    page = client.get(f"{TABLE}{turns[2]}/").text
     for words in ("&lt;b&gt;laptop", "The gateway: Messages", "100,000 tokens were cached on east", "cache write 3.75"):
         assert words in page
 
