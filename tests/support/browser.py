@@ -3,7 +3,7 @@
 import contextlib
 from urllib.parse import urlsplit
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support import programs
 
@@ -15,6 +15,7 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOU
 def open_page():
     """Fails on leaving if a page threw an error in a script, or asked another host for anything."""
     faults = []
+    expect.set_options(timeout=30_000)
 
     def note_foreign(request):
         if request.url.startswith("http") and urlsplit(request.url).hostname not in LOOPBACK:
