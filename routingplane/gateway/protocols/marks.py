@@ -25,7 +25,8 @@ def needs_cache_marks(protocol: str, quirks: Quirks) -> bool:
 
 def ends(messages: list[Any]) -> list[Fields]:
     """The last message of this request and of the one before. They are decoded in place, to be changed."""
-    found, answered = [], False
+    found: list[Fields] = []
+    answered = False
     for at in range(len(messages) - 1, max(-1, len(messages) - 1 - _LOOK_BACK), -1):
         message = opened(messages[at])
         if not found or (answered and message["role"] != "assistant"):

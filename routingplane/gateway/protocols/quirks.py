@@ -85,7 +85,7 @@ def _gemini(name: str, version: tuple[int, int]) -> Quirks:
             rich_results=False,
         )
     efforts = ("minimal", *_USUAL) if "pro" not in name else _USUAL if version > (3, 0) else ("low", "high")
-    return Quirks(family="gemini", thinking="level", efforts=efforts, needs_call_signature=True)  # type: ignore[arg-type]
+    return Quirks(family="gemini", thinking="level", efforts=efforts, needs_call_signature=True)
 
 
 @lru_cache(maxsize=16_384)

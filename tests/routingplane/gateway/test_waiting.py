@@ -1,7 +1,10 @@
+import asyncio
+
 import anthropic
 import openai
 import pytest
 
+from routingplane.gateway.exchange import Exchange
 from tests.routingplane.gateway.conftest import ENVIRONMENT, HI, World
 from tests.routingplane.gateway.providers import BREAK, HELLO, chunk, fails, stalls, streams
 from tests.routingplane.gateway.test_health import health
@@ -47,3 +50,17 @@ def test_a_provider_that_outlasts_the_usual_wait_counts_as_failing_though_the_ca
     with pytest.raises(openai.InternalServerError):
         world.ask(world.small, extra_body={"routing": {"timeout_seconds": 0.6}})
     assert health(world) == [(1,)]
+
+
+def test_progress_moves_the_deadline_of_each_try():
+    async def try_twice():
+        exchange, made = Exchange({"headers": []}, asyncio.Event().wait, None), 0
+        for _ in range(2):
+            async with exchange.patience(0.01):
+                exchange.extend(60)
+                await asyncio.sleep(0.03)
+                made += 1
+        exchange.close()
+        return made
+
+    assert asyncio.run(try_twice()) == 2

@@ -43,7 +43,8 @@ class FrameReader:
         self._rest = bytearray()
 
     def feed(self, received: bytes) -> list[tuple[bytes, bytes]]:
-        data, events, at = self._rest, [], 0
+        events: list[tuple[bytes, bytes]] = []
+        data, at = self._rest, 0
         data += received
         while len(data) - at >= _PRELUDE.size:
             length, headers, checksum = _PRELUDE.unpack_from(data, at)

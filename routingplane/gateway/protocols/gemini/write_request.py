@@ -50,7 +50,7 @@ def _user_parts(draft: Draft, parts: list[Part], names: dict[str, Fields]) -> li
         if isinstance(part, ToolResult):
             # Always as text: inside an object, Gemini would take a key called `$ref` for a reference.
             response = {"error" if part.failed else "output": result_text(part, flagged=True)}
-            inside = []
+            inside: list[Fields] = []
             for each in part.parts:
                 if isinstance(each, Media):
                     (inside if draft.quirks.rich_results and each.data else said).append(_media(each))
