@@ -8,10 +8,10 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from billing.models import Project
-from routingplane.core.fields import choices
 from rules.engine.vocabulary import MAX_ID
 
-ROLES = ("service", "operator", "analyst")
+ROLE_NAMES = {"service": _("service"), "operator": _("operator"), "analyst": _("analyst")}
+ROLES = tuple(ROLE_NAMES)
 MAX_NAME = 200
 _ACTIONS = {"created": _("created"), "changed": _("changed"), "rotated": _("rotated"), "revoked": _("revoked")}
 _PUBLIC_ID = re.compile(r"key-([1-9][0-9]{0,17})")
@@ -32,7 +32,7 @@ class ApiKey(models.Model):
     """Only the digest of a key's secret is kept. Secrets are long and random, so a slow hash would add nothing."""
 
     name = models.CharField(_("name"), max_length=MAX_NAME)
-    role = models.CharField(_("role"), max_length=10, default="service", choices=choices(ROLES))
+    role = models.CharField(_("role"), max_length=10, default="service", choices=ROLE_NAMES)
     project = models.ForeignKey(Project, models.PROTECT, null=True, blank=True)
     user_id = models.CharField("user", max_length=MAX_ID, null=True, blank=True)
     allowed_models = models.JSONField(null=True, blank=True)

@@ -19,13 +19,7 @@ DESCRIPTIONS = {
     "analyst": _("look at everything and change nothing"),
 }
 # A role's name is also an id, in settings and in the API.
-_LABELS = {
-    "operator": _("operator"),
-    "approver": _("approver"),
-    "finance": _("finance"),
-    "analyst": _("analyst"),
-    "service": _("service"),
-}
+_LABELS = {"operator": _("operator"), "approver": _("approver"), "finance": _("finance"), "analyst": _("analyst")}
 # No such permission is stored, so it cannot be granted. Only a superuser has it.
 SUPERUSER_ONLY = "access.manage_people"
 # Who may approve is a choice of its own, not part of being an operator.
@@ -46,7 +40,7 @@ def create_groups() -> None:
 
 
 def label(role: str) -> str:
-    """What the admin calls the role of a person or a key."""
+    """What the admin calls a role."""
     return str(_LABELS.get(role, role))
 
 

@@ -1,4 +1,7 @@
-"""Text that Unfold and Axes put on our pages. Neither ships Chinese, and Django's catalogue lacks these."""
+"""Text that Unfold and Axes put on our pages. Neither ships Chinese, and Django's catalogue lacks these.
+
+The last few are in Django's catalogue, in words that differ from ours.
+"""
 
 TEXTS = (
     "After you've created a user, you’ll be able to edit more user options.",
@@ -50,4 +53,6 @@ TEXTS = (
     "Value",
     "Welcome back to",
     "You have been successfully logged out from the administration",
+    "Add %(name)s",
+    "Save and add another",
 )
