@@ -8,8 +8,10 @@ import traceback
 
 from benchmarks.beside_peers import gateway, latency
 from benchmarks.deciding import engine
+from benchmarks.judge import judge
 from benchmarks.pools import pool
 from benchmarks.report import Result, report
+from benchmarks.rollouts import rollouts
 from benchmarks.routing import route, scale, sql
 from benchmarks.scale import processes
 from benchmarks.sessions import sessions
@@ -23,10 +25,10 @@ from benchmarks.wallets import wallets
 from benchmarks.worker import idle, resume
 
 USUAL = (
-    *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool, wallets),
+    *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool, wallets, judge),
     *(scale, locked, resume, tenants, streams, spend, processes),
 )
-MEASURES = {measure.__name__: measure for measure in (*USUAL, sessions, soak)}
+MEASURES = {measure.__name__: measure for measure in (*USUAL, rollouts, sessions, soak)}
 
 
 def main() -> int:
@@ -34,7 +36,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         "make bench", description=__doc__, epilog=f"measures:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("measures", nargs="*", help="default: all but sessions and soak")
+    parser.add_argument("measures", nargs="*", help="default: all but the last three")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=int, default=3, help="the length of a round; default: %(default)s")
     parser.add_argument("--minutes", type=float, default=30, help="the length of the soak; default: %(default)s")

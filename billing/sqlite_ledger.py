@@ -36,7 +36,7 @@ class _Batch:
         self.named: dict[str, Balance] = {}
         self._read_balances(postings)
         budgets = {guard.budget for order in orders for guard in order.guards if guard.budget}
-        self.caps = dict(Budget.objects.filter(id__in=budgets).values_list("id", "cap"))
+        self.caps = dict(Budget.objects.filter(id__in=budgets).values_list("id", "cap")) if budgets else {}
         self.waiting = {each for each in projects if Ticket.objects.filter(project=each, status="paused").exists()}
         self.entries: list[Entry] = []
         self.tickets: dict[str, Ticket] = {}
@@ -114,7 +114,9 @@ class _Batch:
 
 def _inherit(postings: list[Posting]) -> set[tuple[str, int | None]]:
     """Gives each posting the attribution of its decision's first entry. Returns the revisions that are booked."""
-    earlier = Entry.objects.filter(decision_id__in=[each.decision_id for each in postings if each.revision != 0])
+    if not (ids := [each.decision_id for each in postings if each.revision != 0]):
+        return set()
+    earlier = Entry.objects.filter(decision_id__in=ids)
     columns = ("decision_id", "revision", "key_id", "requested", "metadata", "held_credits")
     rows = list(earlier.order_by("-id").values_list(*columns))
     first = {row[0]: row[2:] for row in rows}

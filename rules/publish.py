@@ -224,12 +224,16 @@ def own_environment() -> dict[str, str]:
 def adopt_environment() -> list[str]:
     """What a starting server does with its variables. Answers a warning for each that is not in force.
 
-    It never changes or removes a published value, or the node that started last would decide for all. Without review
-    it adds those that the policy lacks. With review, all that differ go into the draft.
+    With review, all that differ go into the draft. Without, it publishes only values that no version has had: those
+    are someone's change. It neither removes a value nor brings an old one back, or a node that was left behind would
+    undo that change whenever it started.
     """
     review, own, published = lock_policy(), own_environment(), newest().environment
     if not review.enabled:
-        _set_environment(own | published, SYSTEM, "Added a server's environment variables")
+        earlier = Version.objects.order_by().values_list("environment", flat=True).distinct() if own else ()
+        had = {pair for environment in earlier for pair in environment.items()}
+        new = {name: value for name, value in own.items() if (name, value) not in had}
+        _set_environment(published | new, SYSTEM, "A server started with new environment variables")
     elif (waiting := published if review.environment is None else review.environment) | own != waiting:
         _set_environment(waiting | own, SYSTEM, "A server started with other environment variables")
     live = newest().environment

@@ -39,7 +39,8 @@ class BatchQueue(Generic[A, R]):
         pool: threads.Pool = threads.shared,
         on_loop: Callable[[list[A]], Awaitable[Sequence[R | Exception]]] | None = None,
     ) -> None:
-        self._handle_all, self._handle_batch = handle_all, on_loop or partial(pool.run, handle_all)
+        self._handle_all = handle_all
+        self._handle_batch = on_loop or (lambda items: pool.run(handle_all, items))
         self._waiting: list[tuple[A, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
 

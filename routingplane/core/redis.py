@@ -8,7 +8,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha1
@@ -30,6 +30,8 @@ Command = tuple[Argument, ...]
 TIMEOUT_SECONDS = 2
 
 _probing = threading.Lock()
+# The library's own annotation allows only one argument.
+_pack: Callable[[Any], bytes] = hiredis.pack_command
 
 
 class Away(Exception):
@@ -109,7 +111,7 @@ async def _send_all_on_loop(commands: list[Command]) -> list[Any]:
     async with asyncio.timeout(TIMEOUT_SECONDS):
         connection = await pool.get_connection()
         try:
-            await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+            await connection.send_packed_command(b"".join(map(_pack, commands)))
             for _ in commands:
                 try:
                     replies.append(await connection.read_response())

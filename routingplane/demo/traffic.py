@@ -49,7 +49,7 @@ _GOOD_ANSWERS = {"lite": 0.8, "default": 0.9, "craft": 0.96}
 def send_day(day: int, starts: datetime, ends: datetime, policy: Policy, callers: Callers) -> None:
     """`day` seeds the traffic, and brings new users as it grows."""
     chance = Random(day)
-    count = round((60 if starts.weekday() > 4 else 110) * (1 + day / 30) * ((ends - starts) / timedelta(1)))
+    count = round((40 if starts.weekday() > 4 else 70) * (1 + day / 30) * ((ends - starts) / timedelta(1)))
     for moment in sorted(starts + (ends - starts) * chance.random() for _ in range(count)):
         user = int(chance.triangular(0, 14 + 2 * day, 0))
         asked = msgspec.convert(_request(chance, day, user), RouteRequest)

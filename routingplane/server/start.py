@@ -51,8 +51,7 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
     host = "127.0.0.1" if host == "localhost" else host
     check_port(host, port)
     _make_shared_folder(host, port)
-    publish.adopt_environment()
-    for warning in snapshot.live.fresh().warnings:
+    for warning in (*publish.adopt_environment(), *snapshot.live.fresh().warnings):
         print(f"Warning: {warning}", file=sys.stderr)
     connections.close_all()
     sockets = allow_many_sockets()

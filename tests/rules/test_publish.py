@@ -59,8 +59,8 @@ def test_the_servers_variables_are_recorded_and_outlive_an_edit_from_a_bare_shel
     assert api.route()["routed"]
 
 
-def test_a_server_that_starts_with_another_value_warns_and_changes_nothing(monkeypatch):
-    for value in "ba":
+def test_a_new_value_applies_at_a_restart_and_a_node_that_was_left_behind_does_not_undo_it(monkeypatch):
+    for value in "aba":
         monkeypatch.setenv("DEFAULT_MODEL_CHAT", value)
         warnings = publish.adopt_environment()
     assert publish.newest().environment == {"DEFAULT_MODEL_CHAT": "b"}
