@@ -52,8 +52,13 @@ def test_calls_that_outlast_the_drain_are_ended_and_settled(provider):
 def test_settlements_that_wait_for_the_database_are_logged_though_a_connection_never_closes(provider):
     with Deployment(services=True, env=IMPATIENT) as deployment:
         world, (web,) = World(deployment, provider), deployment.webs
+        provider.script("small-model", streams(HELLO[0], gate := threading.Event(), *HELLO[1:]))
+        stream = world.ask(stream=True)
+        # With Redis up, the settlement would wait there and outlive the process.
         deployment.postgres.stop()
-        world.ask()
+        deployment.redis.stop()
+        gate.set()
+        list(stream)
         with socket.create_connection(("127.0.0.1", web.port)) as stalled:
             stalled.sendall(b"POST /v1/route HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{")
             deployment.api.get("/healthz")
