@@ -12,8 +12,8 @@ from unfold.widgets import UnfoldAdminFileFieldWidget
 
 from routingplane.core.errors import Invalid
 from routingplane.core.language import translated
-from rules.catalog.models import Item
-from rules.engine.vocabulary import MAX_COUNT, MAX_ID, SYSTEM_PROVIDER
+from rules.admin.pickers import model_options
+from rules.engine.vocabulary import MAX_COUNT, MAX_ID
 from rules.files.tabular import MAX_BYTES, TableError
 from rules.learning import registry
 from rules.learning.examples import read_examples
@@ -62,11 +62,8 @@ class PointForm(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        items = Item.objects.filter(retired=False, category="llm").exclude(provider=SYSTEM_PROVIDER)
-        choices = [
-            ("", gettext("Choose a model")),
-            *((item.id, f"{item} ({item.tier or 'default'})") for item in items),
-        ]
+        items = [(each["id"], each["label"]) for each in model_options() if each["kind"] == "llm"]
+        choices = [("", gettext("Choose a model")), *items]
         for name in ("weak", "strong"):
             self.fields[name].choices = choices  # type: ignore[attr-defined]
 
