@@ -7,7 +7,7 @@ spent since the last one is taken from the grants that expire first.
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -150,7 +150,8 @@ def _bring_up_to_date(wallet: Balance, now: datetime) -> None:
     Entry.objects.bulk_create(_lapse(wallet, grants, now))
     Grant.objects.bulk_update(grants, ["remaining"])
     wallet.checkpoint = -wallet.spent
-    ahead = (each.expires_at for each in grants if each.remaining and each.expires_at and each.expires_at > now)
+    # Expired credits that a call still holds may be freed at any moment, so every later hold has to look again.
+    ahead = (max(each.expires_at, now + timedelta.resolution) for each in grants if each.remaining and each.expires_at)
     wallet.lapses_at = next(ahead, None)
 
 

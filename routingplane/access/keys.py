@@ -1,6 +1,6 @@
 """Knowing the caller behind a secret, from memory. `key_management` makes and changes the keys."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from routingplane.access import last_use
 from routingplane.access.caller import Caller
-from routingplane.access.models import ApiKey, OldSecret, public_id
+from routingplane.access.models import ApiKey, OldSecret, number_of, public_id
 from routingplane.core.caches import CachedRows, touch
 from routingplane.core.errors import Unauthenticated
 
@@ -46,6 +46,12 @@ def _caller(expires_at: datetime | None, number: int, *columns: Any) -> Caller:
 
 
 _callers = CachedRows(TOPIC, _load)
+
+
+def valid_callers(key_ids: Iterable[str]) -> dict[str, Caller]:
+    """Those of these keys that are neither revoked nor expired, as the database has them now."""
+    rows = ApiKey.objects.filter(ApiKey.with_status("active"), pk__in=[number_of(each) or 0 for each in key_ids])
+    return {(caller := _caller(*row)).id: caller for row in rows.values_list("expires_at", *_COLUMNS)}
 
 
 def secret_in(authorization: str | None, x_api_key: str | None = None) -> str:

@@ -152,7 +152,12 @@ class OneDecision(_OnDecision):
         return answer(await threads.run(_in_full, await self.find(id), self.caller))
 
 
-class Usage(_OnDecision):
+class _Ending(_OnDecision):
+    # A report that was refused would leave a hold to expire, so these do not count towards a key's `rpm`.
+    throttle_classes = ()
+
+
+class Usage(_Ending):
     @documented("Settle a decision", _TAG, {200: answers.Settlement}, body=settling.Report, errors=[404, 409])
     async def post(self, request: Request, id: str) -> HttpResponse:
         report = body_of(request, settling.Report)
@@ -160,7 +165,7 @@ class Usage(_OnDecision):
         return answer(answers.settlement(settled))
 
 
-class Cancel(_OnDecision):
+class Cancel(_Ending):
     @documented("Give up a decision, and free its hold", _TAG, {200: Decision}, errors=[404, 409])
     async def post(self, request: Request, id: str) -> HttpResponse:
         body_of(request, Nothing)

@@ -66,11 +66,17 @@ async def decide_with_room(policy: Policy, request: Request, facts: Facts, *, dr
         selected = decision.selected.item
         if not (items := [each.item for each in (decision.selected, *decision.fallbacks) if each.item in counted]):
             return decision
+        size = _size(request, facts)
+        too_small = {item for item in items if 0 < counted[item].tpm < size}
+        # A call that is larger than an item's whole `tpm` goes there only if no other item could take it.
+        if decision.routed and selected in too_small and any(each.item not in too_small for each in decision.fallbacks):
+            facts.at_capacity = frozenset(too_small).union(facts.at_capacity or ())
+            continue
         call_id = facts.seed if selected in counted and not dry_run else ""
         _choosing[selected] += 1
         try:
             limits = [counted[item] for item in items]
-            waits = await load.take(limits, call_id, _size(request, facts), _seconds(request, facts))
+            waits = await load.take(limits, call_id, size, _seconds(request, facts))
         finally:
             _choosing[selected] -= 1
         if not (full := {item for item, wait in zip(items, waits, strict=True) if wait}):
@@ -95,6 +101,14 @@ async def give_back(call_id: str, policy: Policy, item: str) -> None:
     """For a decision that was counted, and then may not run."""
     if item in _counted(policy):
         await load.finish(_name(item), call_id, None)
+
+
+async def give_back_all(record: Record, policy: Policy) -> None:
+    """`give_back` for its item, and for its key."""
+    if record.decision.selected:
+        await give_back(record.id, policy, record.decision.selected.item)
+    if record.key_has_tpm and record.facts.key:
+        await load.finish(f"key:{record.facts.key.id}", record.id, None)
 
 
 async def end(record: Record, policy: Policy, calls: list[Call]) -> None:

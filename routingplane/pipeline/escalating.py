@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from routingplane.access import keys
 from routingplane.access.caller import Caller
 from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.models import Result
@@ -73,12 +74,15 @@ def escalate(
                 facts.assumed_output, facts.gateway = parent.facts.assumed_output, parent.facts.gateway
                 facts.output_is_ceiling, facts.choices = parent.facts.output_is_ceiling, parent.facts.choices
             run_inline(note_moment(facts, request, payer))
+            key = keys.valid_callers([facts.key.id]).get(facts.key.id) if facts.key else None
+            if key and key.tpm is not None:
+                run_inline(capacity.take_for_key(key, request, facts))
             decision = run_inline(capacity.decide_with_room(policy, request, facts))
             record = Record(facts.seed, request, facts, decision, "run", policy.version, now)
-            record.traceparent = parent.traceparent
+            record.traceparent, record.key_has_tpm = parent.traceparent, bool(key and key.tpm is not None)
             record = run_inline(admit(record, payer))
-            if decision.selected and record.status != "run":
-                run_inline(capacity.give_back(record.id, policy, decision.selected.item))
+            if record.status != "run":
+                run_inline(capacity.give_back_all(record, policy))
             results.write([record])
             if record.status != "rejected":
                 results.annotate(parent, escalated_to=record.id)

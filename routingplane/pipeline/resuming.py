@@ -7,6 +7,7 @@ that this queue can use. The job looks only at projects that have a wakeup: see 
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 
@@ -17,9 +18,11 @@ from billing.ledger import Outcome, Overtaken, Shortfall
 from billing.models import Ticket
 from billing.payers import Payer, payers
 from billing.webhooks.events import announce_all, is_heard
+from routingplane.access import keys
+from routingplane.access.caller import Caller
 from routingplane.audit.record import Record, decode
 from routingplane.core import database
-from routingplane.core.errors import Busy
+from routingplane.core.errors import Busy, TooMany
 from routingplane.core.threads import run_inline
 from routingplane.pipeline import answers, capacity
 from routingplane.pipeline.admission import deadline, hold_line, holding, is_too_large, missing_rate
@@ -92,6 +95,7 @@ class _Look:
         self.limits = [*payer.limits, payer.wallet] if payer.wallet else payer.limits
         # No queue has more room than this. One that is not listed may have any.
         self.rooms: dict[str, int] = {}
+        self.callers: dict[str, Caller] = {}
         known = _unfit.pop(payer.id, None)
         if not (known and known[0] is payer and now < known[1]):
             known = (payer, now + UNFIT_FOR, set())
@@ -143,15 +147,19 @@ class _Look:
                 yield decision_id
 
     def _try(self, ids: list[str]) -> None:
-        runnable = []
+        paused, runnable = [], []
         tickets = Ticket.objects.filter(id__in=ids, status="paused").order_by("id")
         for decision_id, text in tickets.values_list("id", "record"):
             with passing_over(decision_id):
-                if change := reconsidered(decode(text), self.payer, self.policy, self.now):
-                    runnable.append(change)
-        unfit = set(ids) - {each.record.id for each in runnable}
-        ledger.prepare([(spender_of(each.record), each.limits) for each in runnable], self.now)
-        changes = [each for each in runnable if self._take_slot(each.record)]
+                paused.append(decode(text))
+        self.callers = keys.valid_callers({each.facts.key.id for each in paused if each.facts.key})
+        for record in filter(None, map(self._under_present_key, paused)):
+            with passing_over(record.id):
+                if change := reconsidered(record, self.payer, self.policy, self.now):
+                    runnable.append((record, change))
+        unfit = set(ids) - {record.id for record, _ in runnable}
+        ledger.prepare([(spender_of(record), change.limits) for record, change in runnable], self.now)
+        changes = [found for record, change in runnable if (found := self._with_room(record, change))]
         outcomes = self._commit(changes)
         places = defaultdict(list)
         for (record, *_), outcome in zip(changes, outcomes, strict=True):
@@ -166,13 +174,33 @@ class _Look:
         self._requeue(list(unfit), queue="", needs=0)
         self.unfit |= unfit
 
-    def _take_slot(self, record: Record) -> bool:
-        """A decision whose item is at its limits keeps its place in the queue, and is tried again soon."""
-        if run_inline(capacity.move(record, self.policy, item_of(record))):
-            return True
-        self.unfit.add(record.id)
+    def _under_present_key(self, record: Record) -> Record | None:
+        """With what its key may do now. None if the key is revoked or has expired."""
+        if not record.facts.key:
+            return record
+        if not (caller := self.callers.get(record.facts.key.id)):
+            return None
+        facts = replace(record.facts, allowed_models=caller.models or None)
+        return replace(record, facts=facts, key_has_tpm=caller.tpm is not None)
+
+    def _with_room(self, paused: Record, change: Change | None) -> Change | None:
+        """Counts the call on its key and its item. Where the item is full, it is decided again without that item.
+
+        With no room anywhere, it keeps its place in the queue, and is tried again soon.
+        """
+        full: set[str] = set()
+        with suppress(TooMany):
+            if paused.key_has_tpm and paused.facts.key:
+                run_inline(capacity.take_for_key(self.callers[paused.facts.key.id], paused.request, paused.facts))
+            while change:
+                if run_inline(capacity.move(change.record, self.policy, item := item_of(change.record))):
+                    return change
+                full.add(item)
+                change = reconsidered(paused, self.payer, self.policy, self.now, frozenset(full))
+            run_inline(capacity.give_back_all(paused, self.policy))
+        self.unfit.add(paused.id)
         self.unfit_until = min(self.unfit_until, self.now + FULL_FOR)
-        return False
+        return None
 
     def _commit(self, changes: list[Change]) -> list[Outcome | Exception]:
         booked = set()
@@ -182,7 +210,7 @@ class _Look:
             return outcomes
         finally:
             for record in (each.record for each in changes if each.record.id not in booked):
-                run_inline(capacity.give_back(record.id, self.policy, item_of(record)))
+                run_inline(capacity.give_back_all(record, self.policy))
 
     def _requeue(self, ids: list[str], **place: object) -> None:
         Ticket.objects.filter(id__in=ids, status="paused").exclude(**place).update(**place)
@@ -193,10 +221,12 @@ def item_of(record: Record) -> str:
     return record.decision.selected.item
 
 
-def reconsidered(record: Record, payer: Payer, policy: Snapshot, now: datetime) -> Change | None:
+def reconsidered(
+    record: Record, payer: Payer, policy: Snapshot, now: datetime, full: frozenset[str] | None = None
+) -> Change | None:
     """The change that would run a paused decision under the present policy, or None if it could not run."""
     request = with_required_tags(record.request, payer)
-    facts = run_inline(note_moment(replace(record.facts, now=now), request, payer))
+    facts = run_inline(note_moment(replace(record.facts, now=now, at_capacity=full), request, payer))
     if decision := reconfirm(policy, request, facts, record.decision):
         record = replace(record, decided_version=record.decided_version or record.policy_version)
     else:

@@ -158,6 +158,9 @@ class Chooser(Picker):
             pick = self._by_price(fits, session, auto)
         else:
             fits = (self.members if target.nested else self.fit.among)(target.models, reasoning)
+            if self.facts.budgeted and not auto:
+                # A member with no price would be rejected, and a pool must not fail by the luck of a draw.
+                fits = [each for each in fits if self.real(each).price] or fits
             pick = self._among(target, fits, session, auto) if fits else None
         if not pick and not auto and or_spares and (spares := self.spares(target, reasoning)):
             pick = Pick(spares[0], "", Reason("target_fallback", {"item": spares[0].id}), [])

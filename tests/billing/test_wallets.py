@@ -188,3 +188,12 @@ def test_an_erased_users_wallet_keeps_its_sums_under_the_stand_in():
     kept = Grant.objects.get()
     assert "ann" not in f"{kept.user_id} {kept.reference} {kept.reason}"
     assert (wallet(), wallet(kept.user_id)) == ((0, 0), (6, 0))
+
+
+def test_expired_credits_that_a_call_frees_cannot_be_held_again():
+    grant(8, expires_at=NOW + MINUTE)
+    running = ask(4, **ANN)
+    turn(NOW + 2 * MINUTE)
+    cancel(running, NOW + 3 * MINUTE)
+    assert ask(4, now=NOW + 3 * MINUTE, **ANN).status == "paused"
+    assert lapses() == [-8]

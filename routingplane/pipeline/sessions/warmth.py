@@ -64,9 +64,6 @@ async def note_call(record: Record, policy: Policy, call: Call) -> None:
     before = await store.get(key)
     if before and began > before.at + store.KEPT_SECONDS:
         before = None
-    if before and began < before.at and (before.item, before.input) == (call.item, tokens.input):
-        # Noted already: its settlement had to wait for the database.
-        return
     with like_traffic.lock:
         like_traffic.kind_of(request).learn(before, tokens, began)
     ended = record.settlement.at.timestamp() if record.settlement else began

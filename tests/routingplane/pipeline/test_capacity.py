@@ -1,7 +1,8 @@
 import pytest
+from django.utils import timezone
 
 from routingplane.core.load import Load
-from routingplane.pipeline import capacity
+from routingplane.pipeline import capacity, resuming
 from tests.support.inprocess import Api
 
 USAGE = {"input_tokens": 10, "output_tokens": 5}
@@ -19,6 +20,12 @@ def pool(set_policy, either_store, name):
         return ids
 
     return publish
+
+
+def after_a_raise(api, *decisions):
+    api.put("/v1/projects/default/budgets/main", {"cap_usd": 100})
+    resuming.resume(timezone.now())
+    return [api.get(f"/v1/decisions/{each['id']}").json() for each in decisions]
 
 
 def settle(api, decision, **report):
@@ -80,3 +87,43 @@ def test_a_keys_tokens_count_at_the_estimate_until_they_are_reported(pool):
     last = limited.route(**asked)
     assert last["status"] == "run"
     limited.post(f"/v1/decisions/{last['id']}/cancel")
+
+
+def test_a_call_larger_than_one_items_limit_goes_to_another(api, pool):
+    east, west = pool("models", {"tpm": 3000}, {"tpm": 900_000})
+    assert {api.route(model="pool", input_tokens=50_000)["selected"]["item"] for _ in range(12)} == {west}
+    assert api.route(model=east, input_tokens=50_000)["status"] == "run"
+
+
+def test_a_pool_under_a_budget_passes_over_a_member_with_no_price(api, pool):
+    _, west = pool("models", {"price": None})
+    api.put("/v1/projects/default/budgets/main", {"cap_usd": 100})
+    assert {api.route(model="pool")["selected"]["item"] for _ in range(12)} == {west}
+
+
+def test_paused_work_whose_item_is_full_resumes_on_another(api, pool):
+    ids = pool("models", {"max_parallel": 1}, {"max_parallel": 1})
+    api.put("/v1/projects/default/budgets/main", {"cap_usd": 0})
+    api.put("/v1/projects/free", {})
+    paused = api.route(model="pool")
+    ids.remove(api.route(model=paused["waiting"]["item"], project="free")["selected"]["item"])
+    assert [each["selected"]["item"] for each in after_a_raise(api, paused)] == ids
+
+
+def test_paused_work_keeps_to_its_key(api, pool):
+    east, west = pool("models")
+    api.put("/v1/projects/default/budgets/main", {"cap_usd": 0})
+    revoked, narrowed, limited = Api("service"), Api("service"), Api("service", token_limit=2000, id=900_002)
+    paused = [each.route(model=east, input_tokens=500) for each in (revoked, narrowed, limited, limited)]
+    api.call("delete", f"/v1/keys/{paused[0]['key']['id']}")
+    api.call("patch", f"/v1/keys/{paused[1]['key']['id']}", {"models": [west]})
+    assert [each["status"] for each in after_a_raise(api, *paused)] == ["paused", "paused", "run", "paused"]
+
+
+def test_an_escalation_counts_towards_the_keys_tokens_and_a_report_is_never_refused(pool):
+    east, _ = pool("models", {"tier": "lite"}, {"tier": "craft"})
+    limited = Api("service", token_limit=2000, rate_limit=2, id=900_003)
+    made = limited.route(model=east, input_tokens=500)
+    assert "tokens a minute" in limited.post(f"/v1/decisions/{made['id']}/escalate").json()["error"]["message"]
+    assert "requests a minute" in limited.post("/v1/route").json()["error"]["message"]
+    settle(limited, made)

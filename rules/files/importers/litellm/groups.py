@@ -129,7 +129,10 @@ class Groups:
         if name in TIER_NAMES:
             item = min(members, key=_order).item.id
             self._document.tiers[TIER_NAMES[name]] = item
-            self._notes.add(f"{name} is the name of a tier, which now gives {item}. A tier does not spread its load.")
+            self._notes.add(
+                f"{name} is the name of a tier, which now gives {item}. A tier does not spread its load, and falls "
+                "back to other models of its tier, not to the group's own fallbacks. Rename the group to keep those."
+            )
         elif name == AUTO:
             self._document.rules.append(read_part({"id": AUTO, "target": target | {"allowReasoning": True}}, Rule))
         else:
