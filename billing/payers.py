@@ -9,6 +9,7 @@ from billing.periods import Span, span_at
 from billing.scopes import JUDGE_KEY, WALLET, Scope, Spender, scope_of
 from routingplane.core.caches import CachedRows
 from routingplane.core.errors import Invalid
+from routingplane.core.language import Phrase
 
 TOPIC = "projects"
 
@@ -64,10 +65,12 @@ class Payer:
         if spender.user_id or spender.key_id == JUDGE_KEY:
             return
         if self.prepaid:
-            raise Invalid(f'Project "{self.id}" is prepaid, so `user_id` is required.', "user_id")
+            raise Invalid(Phrase('Project "{id}" is prepaid, so `user_id` is required.', id=self.id), "user_id")
         for limit in self.limits:
             if limit.per_user and limit.scope.covers(spender):
-                raise Invalid(f'Budget "{limit.name}" is per user, so `user_id` is required.', "user_id")
+                raise Invalid(
+                    Phrase('Budget "{name}" is per user, so `user_id` is required.', name=limit.name), "user_id"
+                )
 
     def limits_for(self, spender: Spender) -> list[Limit]:
         """Everything that must have room for this spender's call: the budgets that apply, then the wallet."""

@@ -19,6 +19,7 @@ from billing.payers import TOPIC, Limit, Payer, payers
 from billing.scopes import Only
 from routingplane.core.caches import touch
 from routingplane.core.errors import Invalid, NotFound
+from routingplane.core.language import Phrase
 from rules.engine.document import check_address
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label, Text
@@ -60,11 +61,11 @@ class BudgetTerms(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         to_nanos(self.cap_usd, "cap_usd")
         if self.timezone not in zones():
-            raise ValueError("`timezone` must be the name of a time zone, such as America/New_York")
+            raise ValueError(Phrase("`timezone` must be the name of a time zone, such as America/New_York"))
         if self.per_user and self.per_key:
-            raise ValueError("`per_key` cannot go with `per_user`. Make one budget for each")
+            raise ValueError(Phrase("`per_key` cannot go with `per_user`. Make one budget for each"))
         if self.caps and not (self.per_user or self.per_key):
-            raise ValueError("`caps` needs `per_user` or `per_key`")
+            raise ValueError(Phrase("`caps` needs `per_user` or `per_key`"))
         self.caps_in_nanos()
 
     def caps_in_nanos(self) -> dict[str, int]:
@@ -73,7 +74,7 @@ class BudgetTerms(msgspec.Struct, forbid_unknown_fields=True):
             try:
                 caps[holder] = to_nanos(cap, "caps")
             except ValueError as error:
-                raise ValueError(f'{error}, for "{holder}"') from None
+                raise ValueError(Phrase('{fault}, for "{holder}"', fault=error.args[0], holder=holder)) from None
         return caps
 
 

@@ -10,6 +10,7 @@ from django.db.models.lookups import In
 from msgspec import Meta
 
 from billing.models import Balance, Budget, Entry, Filter
+from routingplane.core.language import Phrase
 from rules.engine.request import MAX_METADATA_KEYS
 from rules.engine.vocabulary import Id, Text
 
@@ -35,7 +36,7 @@ class Only(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         if sum(map(len, self.metadata.values())) > MAX_LISTED:
-            raise ValueError(f"`metadata` has more values than the limit of {MAX_LISTED:,}")
+            raise ValueError(Phrase("`metadata` has more values than the limit of {limit:,}", limit=MAX_LISTED))
 
 
 class MetadataValue(Func):

@@ -22,6 +22,7 @@ from billing.periods import ALL_TIME
 from billing.scopes import WALLET
 from routingplane.core import database
 from routingplane.core.errors import Busy, Conflict, Invalid, NotFound
+from routingplane.core.language import Phrase
 from rules.engine.money import MAX_AMOUNT, NANO, Amount, spell, to_nanos
 from rules.engine.vocabulary import MAX_ID, Id, Label
 
@@ -38,11 +39,11 @@ class GrantTerms(msgspec.Struct, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if not self.amount:
-            raise ValueError("`credits` may not be zero")
+            raise ValueError(Phrase("`credits` may not be zero"))
         if self.expires_at and self.amount < 0:
-            raise ValueError("`expires_at` cannot go with a negative amount")
+            raise ValueError(Phrase("`expires_at` cannot go with a negative amount"))
         if self.expires_at and self.expires_at >= ALL_TIME.ends:
-            raise ValueError(f"`expires_at` must be before the year {ALL_TIME.ends.year}")
+            raise ValueError(Phrase("`expires_at` must be before the year {year}", year=ALL_TIME.ends.year))
 
     @property
     def amount(self) -> int:

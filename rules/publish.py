@@ -16,6 +16,7 @@ from routingplane.core import database
 from routingplane.core.caches import touch
 from routingplane.core.errors import Conflict, Invalid, NotFound, Stale
 from routingplane.core.jobs import defer
+from routingplane.core.language import Phrase
 from rules import draft, snapshot
 from rules.catalog import health, service
 from rules.engine.document import Document
@@ -62,7 +63,9 @@ def newest() -> Version:
 
 def version(number: int) -> Version:
     if not 0 < number <= MAX_COUNT or not (found := Version.objects.filter(number=number).first()):
-        raise NotFound(f"There is no version {number}. The newest is {newest().number}.")
+        raise NotFound(
+            Phrase("There is no version {number}. The newest is {newest}.", number=number, newest=newest().number)
+        )
     return found
 
 
@@ -141,13 +144,17 @@ def apply(
         if only_rollouts is not None:
             document.rollouts = [each for each in document.rollouts if each.id in only_rollouts]
         if if_version is not None and if_version != (live := newest().number):
-            raise Stale(f"The policy is now at version {live}. Look at it again before you change it.", "If-Match")
+            raise Stale(
+                Phrase("The policy is now at version {live}. Look at it again before you change it.", live=live),
+                "If-Match",
+            )
         if if_draft is not None:
             check_seen(if_draft)
         elif (others := set(lock_policy().editors) - {author, SYSTEM}) and _differs_from_draft(document):
             whose = series(sorted(others))
             raise Conflict(
-                f"This would overwrite a draft by {whose}. Publish or discard that first.", code="draft_waiting"
+                Phrase("This would overwrite a draft by {whose}. Publish or discard that first.", whose=whose),
+                code="draft_waiting",
             )
         draft.write(document)
         edit.replaces = True
@@ -167,7 +174,7 @@ def roll_back(number: int, author: str, *, if_version: int | None = None, if_dra
 
 def check_seen(seen: str) -> None:
     if seen != draft_digest():
-        raise Stale("Someone has changed the policy since you opened this page. Look at it again.")
+        raise Stale(Phrase("Someone has changed the policy since you opened this page. Look at it again."))
 
 
 def publish(

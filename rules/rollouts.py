@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import asdict, replace
 
-from routingplane.core.errors import Invalid
+from routingplane.core.errors import Invalid, InvalidAt
 from routingplane.core.language import Phrase
 from rules import draft, publish, snapshot
 from rules.catalog.models import Item
@@ -37,7 +37,8 @@ def add(rollout_id: str, plan: Plan) -> Rollout:
     try:
         resolve(with_target(plan, document))
     except Invalid as error:
-        raise Invalid(error.message.replace(f" (at {error.param})", ""), "target") from None
+        unplaced = InvalidAt(error.fault, "") if isinstance(error, InvalidAt) else error
+        raise Invalid(unplaced.phrase, "target") from None
     assert subject.target
     rollout = Rollout(**asdict(plan), id=rollout_id, percent=plan.steps[0], control=subject.target, shadow=shadow)
     RolloutPlan.objects.create(id=rollout_id, plan=to_plain(rollout))

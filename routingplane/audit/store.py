@@ -11,6 +11,7 @@ from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode, encode
 from routingplane.core import database, redis, threads
 from routingplane.core.errors import NotFound, Unavailable
+from routingplane.core.language import Phrase
 from routingplane.core.queues import BatchQueue
 
 _ID = re.compile(r"rrt-[0-9a-f]{29}")
@@ -55,10 +56,12 @@ _reads = BatchQueue(_read_all)
 
 
 def missing(decision_id: str) -> NotFound:
-    message = f'No decision has the id "{decision_id[:80]}".'
+    message = Phrase('No decision has the id "{decision_id}".', decision_id=decision_id[:80])
     if _ID.fullmatch(decision_id):
-        message += " It was a dry run, was pruned or is another project's"
-        message += ", or Redis lost it before it was written." if settings.REDIS_URL else "."
+        cause = Phrase("It was a dry run, was pruned or is another project's")
+        if settings.REDIS_URL:
+            cause = Phrase("{cause}, or Redis lost it before it was written", cause=cause)
+        message = Phrase("{fault} {cause}.", fault=message, cause=cause)
     return NotFound(message, "id")
 
 
@@ -77,7 +80,9 @@ async def fetch(decision_id: str) -> Record:
         copies += filter(None, [await stream.find(decision_id)])
     except redis.Away:
         if settings.REDIS_URL:
-            doubt = Unavailable("This decision may be waiting in Redis, which cannot be reached.", retry_after=1)
+            doubt = Unavailable(
+                Phrase("This decision may be waiting in Redis, which cannot be reached."), retry_after=1
+            )
     try:
         copies += await _reads.submit(decision_id)
     except Unavailable as outage:

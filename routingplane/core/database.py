@@ -18,6 +18,7 @@ from django.db.backends.signals import connection_created
 from psycopg import errors
 
 from routingplane.core.errors import Busy, Unavailable
+from routingplane.core.language import Phrase
 
 log = logging.getLogger(__name__)
 # InternalError is how PostgreSQL says that it is read-only, or that it has ended a silent transaction.
@@ -53,7 +54,7 @@ def mark(*, down: bool) -> None:
 
 
 def unavailable() -> Unavailable:
-    return Unavailable("The database cannot be reached. Try again shortly.", retry_after=1)
+    return Unavailable(Phrase("The database cannot be reached. Try again shortly."), retry_after=1)
 
 
 def check_writable() -> None:
@@ -81,7 +82,7 @@ def refusal_for(error: Exception) -> Unavailable:
     cause = error.__cause__
     locked = getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
     if locked or isinstance(cause, _CONTENTION):
-        return Busy("Other work is holding a lock that this request needs. Try again shortly.", retry_after=1)
+        return Busy(Phrase("Other work is holding a lock that this request needs. Try again shortly."), retry_after=1)
     log.warning("A query failed: %s", type(error).__name__)
     if not connection.in_atomic_block:
         connection.close()

@@ -64,6 +64,16 @@ class Row(NamedTuple):
     connected: bool
     gauges: list[Gauge]
 
+    @property
+    def reason(self) -> str:
+        return _in_words(self.health.reason) if self.health else ""
+
+
+def _in_words(summary: str) -> str:
+    """A failure's summary, which is stored in English, in the reader's language."""
+    explanation, opening, status = summary.partition(" (HTTP ")
+    return gettext(explanation) + opening + status
+
 
 def _state(model: Model, found: Health | None, switched_off: frozenset[str], now: datetime) -> str:
     if not model.enabled:
@@ -106,7 +116,7 @@ def _connection(model: Model, provider: Provider) -> tuple[Upstream | None, str]
 def _why_not(failure: Failure, provider: Provider, key: State) -> str:
     if key == "variable_unset" and failure.cause == STATES[key]:
         return gettext("The variable {name} is not set on this server").format(name=provider.api_key_env)
-    return gettext(failure.summary)
+    return _in_words(failure.summary)
 
 
 async def _probe(upstream: Upstream) -> int:
@@ -125,7 +135,7 @@ def _test(request: HttpRequest, model: Model, provider: Provider) -> None:
     except Failure as failure:
         # As one caller's failure, it marks the model and does not by itself take it out of service.
         health.failed(model.id, "doubt", failure.summary, caller="connection test")
-        fault = gettext("{model} did not answer: {why}.").format(model=model.id, why=gettext(failure.summary))
+        fault = gettext("{model} did not answer: {why}.").format(model=model.id, why=_in_words(failure.summary))
         said = failure.said and gettext("It said: {words}").format(words=failure.said[:300])
         messages.error(request, f"{fault} {said or ''}".strip())
     else:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
+from django.utils.translation import gettext_noop
 from django.views.decorators.debug import sensitive_variables
 from msgspec.structs import replace
 
@@ -73,9 +74,9 @@ class Upstream(NamedTuple):
 def upstream_of(item: Item, provider: Provider, door: str, keyring: Keyring) -> Upstream:
     """Raises Failure if the gateway cannot call the item."""
     if not provider.base_url:
-        raise Failure("not_configured", cause="The provider has no base URL")
+        raise Failure("not_configured", cause=gettext_noop("The provider has no base URL"))
     if not (protocol := choose_protocol(door, item.protocols(provider))):
-        raise Failure("not_configured", cause="The provider's protocol has no embeddings")
+        raise Failure("not_configured", cause=gettext_noop("The provider's protocol has no embeddings"))
     key, state = keyring.find(provider) if provider.auth == "key" else ("", "none")
     if key is None:
         raise Failure("not_configured", cause=STATES[state])

@@ -11,6 +11,7 @@ from billing.models import Ticket
 from billing.payers import Payer, payers
 from routingplane.audit.record import Blocked, Record, decode
 from routingplane.core.errors import Busy, Conflict
+from routingplane.core.language import Phrase
 from routingplane.core.threads import run_inline
 from routingplane.pipeline import aftermath
 from routingplane.pipeline.admission import blocked_by
@@ -35,7 +36,7 @@ async def cancel(record: Record, now: datetime | None = None, *, only_paused: bo
         if record.status == "cancelled":
             return record
         if only_paused and record.status == "run":
-            raise Conflict("This decision has resumed, and is running.", "id", code="invalid_state")
+            raise Conflict(Phrase("This decision has resumed, and is running."), "id", code="invalid_state")
         if record.status not in ("paused", "run"):
             raise cannot(record, "cancelled")
         cancelled = advanced(record, status="cancelled", held=None, held_credits=0)

@@ -16,6 +16,7 @@ from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.record import Record, new_id
 from routingplane.core import database, threads
 from routingplane.core.errors import Conflict, Forbidden, Invalid
+from routingplane.core.language import Phrase
 from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_caller, note_for_rules, note_moment, with_required_tags
@@ -112,7 +113,9 @@ async def route(
 
 async def _project_of(request: Request) -> Payer:
     if not (payer := await projects.payers.find(request.project or DEFAULT_PROJECT)):
-        raise Invalid(f'No project has the id "{request.project}".', "project", code="unknown_project")
+        raise Invalid(
+            Phrase('No project has the id "{project}".', project=request.project), "project", code="unknown_project"
+        )
     return payer
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
+from django.utils.translation import gettext_noop
 from msgspec import Meta
 
 from billing.corrections import NOT_REPRICED, Repriced, repriced_rates
@@ -71,10 +72,14 @@ def _tell_health(calls: list[Call], record: Record, bound_to: str | None) -> Non
         if call.outcome == "ok":
             health.succeeded(call.item, bound_to)
         elif call.outcome == "rate_limited":
-            health.failed(call.item, "limit", "a service reported a rate limit", caller, project=bound_to)
+            health.failed(call.item, "limit", gettext_noop("a service reported a rate limit"), caller, project=bound_to)
         else:
             health.failed(
-                call.item, "doubt" if user else "hearsay", "a service reported an error", caller, project=bound_to
+                call.item,
+                "doubt" if user else "hearsay",
+                gettext_noop("a service reported an error"),
+                caller,
+                project=bound_to,
             )
 
 

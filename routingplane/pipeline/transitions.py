@@ -15,6 +15,7 @@ from routingplane.audit import results, store
 from routingplane.audit.record import Record
 from routingplane.core import database
 from routingplane.core.errors import Busy, Conflict, Unavailable
+from routingplane.core.language import Phrase
 from routingplane.core.queues import CommitQueue
 from routingplane.pipeline.spending import Change, posting
 
@@ -64,7 +65,7 @@ async def move(record: Record, step: Callable[[Record], Awaitable[Record]]) -> R
             return await step(record)
         except Overtaken:
             record = await store.fetch(record.id)
-    raise Conflict("This decision keeps changing. Try again.")
+    raise Conflict(Phrase("This decision keeps changing. Try again."))
 
 
 @contextmanager
@@ -88,4 +89,6 @@ def passing_over(decision_id: str, failed: set[str] | None = None) -> Iterator[N
 
 def cannot(record: Record, verb: str) -> Conflict:
     state = "expired while it was paused" if record.status == "expired" and not record.has_run else record.status
-    return Conflict(f"This decision is {state}, so it cannot be {verb}.", "id", code="invalid_state")
+    return Conflict(
+        Phrase("This decision is {state}, so it cannot be {verb}.", state=state, verb=verb), "id", code="invalid_state"
+    )

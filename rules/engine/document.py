@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, field
 
 from routingplane.core.errors import Invalid, invalid_from
+from routingplane.core.language import Phrase
 from rules.engine.money import Amount
 from rules.engine.parts.base import Part
 from rules.engine.parts.catalog import LIMITS, MAX_RETRIES, Item, OnlyFor, Provider, check_address
@@ -109,7 +110,7 @@ class Document(Part):
 
     def __post_init__(self) -> None:
         if sum(item.id != AUTO for item in self.items) > MAX_ENTRIES:
-            raise ValueError(f"`items` has more entries than the limit of {MAX_ENTRIES}")
+            raise ValueError(Phrase("`items` has more entries than the limit of {limit}", limit=MAX_ENTRIES))
         self.tiers = by_tier(self.tiers)
         self.tasks = {task: TIER_NAMES[tier] for task, tier in self.tasks.items()}
 
@@ -117,7 +118,7 @@ class Document(Part):
 def by_tier(choices: dict[Tier, str]) -> dict[Tier, str]:
     canonical = {TIER_NAMES[tier]: name for tier, name in choices.items()}
     if len(canonical) < len(choices):
-        raise ValueError("`tiers` names one tier twice, under both of its names")
+        raise ValueError(Phrase("`tiers` names one tier twice, under both of its names"))
     return canonical
 
 
@@ -131,7 +132,9 @@ def parse(data: Any) -> Document:
     except msgspec.ValidationError as error:
         raise invalid_from(_with_key(error, data)) from None
     except RecursionError:
-        raise Invalid(f"Conditions are nested deeper than the limit of {MAX_NESTING}.", "rules") from None
+        raise Invalid(
+            Phrase("Conditions are nested deeper than the limit of {limit}.", limit=MAX_NESTING), "rules"
+        ) from None
 
 
 def _with_key(error: msgspec.ValidationError, data: Any) -> msgspec.ValidationError:

@@ -2,6 +2,8 @@
 
 from decimal import Decimal, InvalidOperation
 
+from routingplane.core.language import Phrase
+
 NANO = 10**9
 MAX_AMOUNT = 10**9
 Amount = str | int | float
@@ -12,9 +14,9 @@ def plain(value: Amount | Decimal, field: str, places: int = 24) -> str:
     try:
         number = Decimal(str(value))
     except InvalidOperation:
-        raise ValueError(f"`{field}` must be a decimal number such as 2.5") from None
+        raise ValueError(Phrase("`{field}` must be a decimal number such as 2.5", field=field)) from None
     if not number.is_finite() or not 0 <= number <= MAX_AMOUNT:
-        raise ValueError(f"`{field}` must be between 0 and {MAX_AMOUNT:,}")
+        raise ValueError(Phrase("`{field}` must be between 0 and {limit:,}", field=field, limit=MAX_AMOUNT))
     if not number:
         return "0"
     # The exponent is checked first, since spelling out 1e-999999999 would take a gigabyte.
@@ -22,7 +24,7 @@ def plain(value: Amount | Decimal, field: str, places: int = 24) -> str:
         whole, _, fraction = format(number, "f").partition(".")
         if len(fraction := fraction.rstrip("0")) <= places:
             return f"{whole}.{fraction}" if fraction else whole
-    raise ValueError(f"`{field}` may have at most {places} decimals")
+    raise ValueError(Phrase("`{field}` may have at most {places} decimals", field=field, places=places))
 
 
 def scaled(amount: str, places: int) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from routingplane.core.language import Phrase
 from rules.engine.document import Document
 from rules.engine.mentions import names_in, refuse, targets_of
 
@@ -22,13 +23,15 @@ def innermost_first(document: Document) -> list[str]:
         circle = error.args[1][::-1]
         source, named = list(pairwise(circle))[-1]
         shown = circle if len(circle) < 10 else [*circle[:5], "…", *circle[-2:]]
-        raise refuse(f"Virtual models name each other in a circle: {' → '.join(shown)}", links[source][named]) from None
+        raise refuse(
+            Phrase("Virtual models name each other in a circle: {shown}", shown=" → ".join(shown)), links[source][named]
+        ) from None
     lengths: dict[str, int] = {}
     for source in order:
         lengths[source] = 1 + max((lengths[named] for named in links[source]), default=0)
         if lengths[source] > MAX_CHAIN:
             place = links[source][max(links[source], key=lengths.__getitem__)]
-            raise refuse(f"Virtual models are nested deeper than the limit of {MAX_CHAIN}", place)
+            raise refuse(Phrase("Virtual models are nested deeper than the limit of {limit}", limit=MAX_CHAIN), place)
     return order
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from routingplane.core.language import Phrase
 from rules.engine.document import LIMITS, Document, Item, Rates
 from rules.engine.mentions import Rename, refuse, rename_in_target, rename_models, targets_of
 from rules.engine.nesting import innermost_first
@@ -33,23 +34,35 @@ class Names:
     def item_id(self, name: str, place: str, *, auto: bool = False) -> str:
         found = self.matches(name)
         if len(found) > 1:
-            raise refuse(f'"{name}" is the model of several items ({", ".join(found[:5])}): name one by id', place)
+            raise refuse(
+                Phrase(
+                    '"{name}" is the model of several items ({found}): name one by id',
+                    name=name,
+                    found=", ".join(found[:5]),
+                ),
+                place,
+            )
         if not found:
-            close = get_close_matches(name, self.ids, 1)
-            hint = ": it is a tier" if name in TIER_NAMES else f': the closest is "{close[0]}"' if close else ""
-            raise refuse(f'No item has the id or model "{name}"{hint}', place)
+            raise refuse(self._unknown(name), place)
         if found[0] == AUTO and not auto:
-            raise refuse("A real model is needed here, not Auto", place)
+            raise refuse(Phrase("A real model is needed here, not Auto"), place)
         return found[0]
+
+    def _unknown(self, name: str) -> str:
+        if name in TIER_NAMES:
+            return Phrase('No item has the id or model "{name}": it is a tier', name=name)
+        if close := get_close_matches(name, self.ids, 1):
+            return Phrase('No item has the id or model "{name}": the closest is "{close}"', name=name, close=close[0])
+        return Phrase('No item has the id or model "{name}"', name=name)
 
     def allowed_at(self, name: str, place: str) -> str:
         """The item's id, if that kind of item may be named at this place of a document."""
         serves = ".serves[" in place
         found = self.item_id(name, place, auto=serves or place.startswith("defaults."))
         if serves and found not in self.virtual:
-            raise refuse(f'A rule serves virtual models, and "{name}" is a real one', place)
+            raise refuse(Phrase('A rule serves virtual models, and "{name}" is a real one', name=name), place)
         if found in self.virtual and place.startswith(("tiers.", "fallbacks.")):
-            raise refuse(f'A real model is needed here, and "{name}" is a virtual one', place)
+            raise refuse(Phrase('A real model is needed here, and "{name}" is a virtual one', name=name), place)
         return found
 
 
@@ -67,7 +80,10 @@ def resolve(document: Document, pin_router: Rename = lambda name, place: name) -
     for index, rule in enumerate(document.rules):
         for condition in rule.condition.walk() if rule.condition else ():
             if condition.prompt_regex and (fault := check_pattern(condition.prompt_regex)):
-                raise refuse(f"promptRegex is not valid RE2: {fault}", f"rules[{index}].condition.promptRegex")
+                raise refuse(
+                    Phrase("promptRegex is not valid RE2: {fault}", fault=fault),
+                    f"rules[{index}].condition.promptRegex",
+                )
     document.providers = sorted((p for p in document.providers if p.id != SYSTEM_PROVIDER), key=lambda p: p.id)
     document.items.sort(key=lambda item: (item.id != AUTO, item.order, item.id))
     document.rules.sort(key=lambda rule: (-rule.priority, rule.id))
@@ -82,7 +98,7 @@ def _check_unique(section: str, ids: list[str]) -> None:
     seen = set()
     for index, each in enumerate(ids):
         if each in seen:
-            raise refuse(f'The id "{each}" is used twice', f"{section}[{index}].id")
+            raise refuse(Phrase('The id "{id}" is used twice', id=each), f"{section}[{index}].id")
         seen.add(each)
 
 
@@ -94,26 +110,30 @@ def _check_items(document: Document) -> None:
         place = f"items[{index}]"
         if item.id == AUTO:
             if (item.provider, item.model, item.enabled) != (SYSTEM_PROVIDER, AUTO, True):
-                raise refuse('Auto keeps the provider "system" and the model "auto", and stays enabled', place)
+                raise refuse(Phrase('Auto keeps the provider "system" and the model "auto", and stays enabled'), place)
             item.credits = item.credits or Rates(input=80, output=400)
         if item.virtual:
             _check_virtual(item, place)
         elif item.provider not in providers:
-            raise refuse(f'No provider has the id "{item.provider}"', f"{place}.provider")
+            raise refuse(Phrase('No provider has the id "{provider}"', provider=item.provider), f"{place}.provider")
         elif item.target:
-            raise refuse('Only a virtual model, whose provider is "system", has a target', f"{place}.target")
+            raise refuse(Phrase('Only a virtual model, whose provider is "system", has a target'), f"{place}.target")
 
 
 def _check_virtual(item: Item, place: str) -> None:
     for name in (*LIMITS, "protocol", "effort"):
         if getattr(item, name):
-            raise refuse(f"`{name}` belongs on the real items that a virtual model chooses", f"{place}.{name}")
+            raise refuse(
+                Phrase("`{name}` belongs on the real items that a virtual model chooses", name=name), f"{place}.{name}"
+            )
     if item.id == AUTO:
         if item.target:
-            raise refuse("Auto has no target: give it a rule, or fill in `fallbacks`", f"{place}.target")
+            raise refuse(Phrase("Auto has no target: give it a rule, or fill in `fallbacks`"), f"{place}.target")
     elif not item.target:
-        raise refuse('An item of the provider "system" is a virtual model, and needs a target', f"{place}.target")
+        raise refuse(
+            Phrase('An item of the provider "system" is a virtual model, and needs a target'), f"{place}.target"
+        )
     elif item.model != item.id:
-        raise refuse("A virtual model is asked for by its id, and has no other model id", f"{place}.model")
+        raise refuse(Phrase("A virtual model is asked for by its id, and has no other model id"), f"{place}.model")
     elif item.target.kind == "weights" and not any(arm.weight for arm in item.target.weights or ()):
-        raise refuse("The pool is empty, since every weight is zero", f"{place}.target.weights")
+        raise refuse(Phrase("The pool is empty, since every weight is zero"), f"{place}.target.weights")

@@ -5,8 +5,11 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import islice
 from typing import Any
+
+from routingplane.core.language import Phrase
 
 MAX_BYTES = 64 * 2**20
 MAX_ROWS = 200_000
@@ -36,39 +39,62 @@ def read_rows(data: bytes, filename: str, required: Sequence[str]) -> Iterator[R
     Every row has every `required` column. CSV values are text, as written; JSON values keep their types.
     """
     if len(data) > MAX_BYTES:
-        raise TableError(f"{filename} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+        raise TableError(
+            Phrase("{filename} is larger than the limit of {limit} MiB.", filename=filename, limit=MAX_BYTES // 2**20)
+        )
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise TableError(f"{filename}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        raise TableError(
+            Phrase(
+                "{filename}, line {line}: this is not UTF-8 text. Save the file as UTF-8.", filename=filename, line=line
+            )
+        ) from None
     if not text.strip():
-        raise TableError(f"{filename} is empty.")
+        raise TableError(Phrase("{filename} is empty.", filename=filename))
     if text.startswith("```"):
-        raise TableError(f"{filename} is wrapped in a Markdown fence. Remove its first and last lines, with the ```.")
+        raise TableError(
+            Phrase(
+                "{filename} is wrapped in a Markdown fence. Remove its first and last lines, with the ```.",
+                filename=filename,
+            )
+        )
     is_json = filename.lower().endswith(_JSON_SUFFIXES) or _JSON_START.match(text)
     read = _json_rows if is_json else _csv_rows
     try:
         for count, row in enumerate(read(text, [column_name(name) for name in required]), 1):
             if count > MAX_ROWS:
-                raise TableError(f"line {row[0]}: more than the limit of {MAX_ROWS:,} rows.")
+                raise TableError(
+                    Phrase("line {line}: more than the limit of {limit:,} rows.", line=row[0], limit=MAX_ROWS)
+                )
             yield row
     except TableError as error:
-        raise TableError(f"{filename}, {error}") from None
+        raise TableError(Phrase("{file}, {fault}", file=filename, fault=error.args[0])) from None
+
+
+def _either(first: str, second: str) -> str:
+    return Phrase("{most} or {last}", most=first, last=second)
 
 
 def _missing(line: int, required: Sequence[str], found: Iterable[str]) -> TableError:
     names = [name for name in found if name]
-    absent = " or ".join(repr(name) for name in required if name not in names)
-    shown = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
-    return TableError(f"line {line}: there is no column {absent}. Found: {shown}.")
+    absent = reduce(_either, [repr(name) for name in required if name not in names] or [""])
+    shown = ", ".join(repr(name[:40]) for name in names[:20]) or Phrase("none")
+    return TableError(
+        Phrase("line {line}: there is no column {absent}. Found: {shown}.", line=line, absent=absent, shown=shown)
+    )
 
 
 def _refuse_repeats(line: int, names: Sequence[str]) -> None:
     seen = set()
     for name in filter(None, names):
         if name in seen:
-            raise TableError(f"line {line}: the column {name[:40]!r} appears twice. Rename or remove one.")
+            raise TableError(
+                Phrase(
+                    "line {line}: the column {name!r} appears twice. Rename or remove one.", line=line, name=name[:40]
+                )
+            )
         seen.add(name)
 
 
@@ -85,16 +111,26 @@ def _csv_rows(text: str, required: Sequence[str]) -> Iterator[Row]:
         # An unnamed column within the header's width is a row index or a margin. Beyond it, a value has split.
         if any(cell.strip() for cell in cells[len(names) :]):
             raise TableError(
-                f"line {line}: {len(cells)} values under {width} columns. "
-                f"Put double quotes around a value that contains {delimiter!r}."
+                Phrase(
+                    "line {line}: {count} values under {width} columns. Put double quotes around a value that "
+                    "contains {delimiter!r}.",
+                    line=line,
+                    count=len(cells),
+                    width=width,
+                    delimiter=delimiter,
+                )
             )
         if len(cells) < needed:
             raise TableError(
-                f"line {line}: the row ends before the column {names[needed - 1]!r}. "
-                "Put double quotes around a value that contains a line break."
+                Phrase(
+                    "line {line}: the row ends before the column {name!r}. Put double quotes around a value that "
+                    "contains a line break.",
+                    line=line,
+                    name=names[needed - 1],
+                )
             )
         if [column_name(cell) for cell in cells[:width]] == names[:width] and width > 1:
-            raise TableError(f"line {line}: the header is repeated here. Remove this line.")
+            raise TableError(Phrase("line {line}: the header is repeated here. Remove this line.", line=line))
         cells += [""] * (len(names) - len(cells))
         yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
 
@@ -111,7 +147,11 @@ def _records(text: str, delimiter: str, skip: int) -> Iterator[tuple[int, list[s
             line = skip + reader.line_num + 1
     except csv.Error as error:
         raise TableError(
-            f'line {line}: broken quoting ({error}). Close each quoted value, and write a quote inside one as "".'
+            Phrase(
+                'line {line}: broken quoting ({error}). Close each quoted value, and write a quote inside one as "".',
+                line=line,
+                error=error,
+            )
         ) from None
 
 
@@ -145,7 +185,7 @@ def _json_rows(text: str, required: Sequence[str]) -> Iterator[Row]:
         line += text.count("\n", counted, start)
         counted = start
         if not isinstance(value, dict):
-            raise TableError(f"line {line}: each row must be a JSON object.")
+            raise TableError(Phrase("line {line}: each row must be a JSON object.", line=line))
         names = [column_name(name) for name in value]
         _refuse_repeats(line, names)
         if any(name not in names for name in required):
@@ -177,7 +217,16 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
         if in_array and skip_space(position + 1) < len(text):
             raise json.JSONDecodeError("Extra data after the array", text, skip_space(position + 1))
     except json.JSONDecodeError as error:
-        raise TableError(f"line {error.lineno}: not valid JSON ({error.msg}, column {error.colno}).") from None
+        raise TableError(
+            Phrase(
+                "line {line}: not valid JSON ({fault}, column {column}).",
+                line=error.lineno,
+                fault=error.msg,
+                column=error.colno,
+            )
+        ) from None
     except (RecursionError, ValueError):
         line = text.count("\n", 0, position) + 1
-        raise TableError(f"line {line}: a value is nested too deeply, or a number is too long.") from None
+        raise TableError(
+            Phrase("line {line}: a value is nested too deeply, or a number is too long.", line=line)
+        ) from None

@@ -1,12 +1,13 @@
 """What differs between two policy documents, as data for a page and as text for a terminal."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
 from django.utils import translation
-from django.utils.translation import gettext
+from django.utils.translation import gettext, pgettext
 from django.utils.translation import gettext_lazy as _
 
 from rules.engine.document import Document, Item, Rollout, Rule, to_plain
@@ -123,6 +124,21 @@ def diff_summary(changes: list[Change], shown: int = 3) -> str:
     if len(changes) > shown:
         parts.append(f"and {len(changes) - shown:,} more")
     return ", ".join(parts) or "no changes"
+
+
+def translated_summary(summary: str) -> str:
+    """A line that `diff_summary` stored, in the reader's language."""
+    with translation.override(None):
+        titles = {title.format(name=""): section for section, title in _TITLES.items()}
+    parts = []
+    for part in re.split(r", (?=added |removed |changed |and [\d,]+ more$)", summary):
+        if found := re.fullmatch(rf"(added|removed|changed) ({'|'.join(titles)})(.*)", part, re.S):
+            title = _TITLES[titles[found[2]]].format(name=found[3])
+            part = gettext("{verb} {title}").format(verb=_KINDS[found[1]], title=title)
+        elif found := re.fullmatch(r"and ([\d,]+) more", part):
+            part = gettext("and {count} more").format(count=found[1])
+        parts.append(gettext("no changes") if part == "no changes" else part)
+    return pgettext("between the entries of a list", ", ").join(parts)
 
 
 def _pairs(old: Document, new: Document) -> Iterator[tuple[str, str, Any, Any]]:

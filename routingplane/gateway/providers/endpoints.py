@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.request import getproxies, proxy_bypass
 
 from django.conf import settings
+from django.utils.translation import gettext_noop
 from msgspec.structs import replace
 from yarl import URL
 
@@ -54,7 +55,7 @@ def _endpoint(base_url: str, dialect: str, protocol: str, model: str) -> Endpoin
         base = URL(base_url)
         host = base.host or ""
     except ValueError:
-        raise Failure("not_configured", cause="the provider's base URL cannot be read") from None
+        raise Failure("not_configured", cause=gettext_noop("the provider's base URL cannot be read")) from None
     vendor, path = vendor_of(host), _ENDPOINT.sub("", base.raw_path.rstrip("/"))
     # The path tells Vertex where a proxy or a private address hides its host.
     cloud = "vertex" if "/projects/" in path and _VERTEX.search(path) else vendor.cloud

@@ -9,27 +9,28 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import msgspec
+from django.utils.translation import gettext_noop
 
 from routingplane.gateway.protocols.fields import UNREADABLE, join
 from routingplane.gateway.providers.vendors import OVERFLOWS, OVERLOADED, SERVER_STATUSES, SIGNS, STATUSES, Kind
 
 REDACTED = "[redacted]"
 EXPLANATIONS: dict[Kind, str] = {
-    "bad_request": "the provider refused the request as invalid",
-    "context_overflow": "the request is too long for the model",
-    "filtered": "the provider's content filter refused the request",
-    "refused": "the provider would not serve this request",
-    "rate_limited": "the provider is rate limiting",
-    "no_credit": "the account with the provider is out of credit",
-    "bad_credentials": "the provider refused its key",
-    "not_found": "the provider knows no such model or address",
-    "server_error": "the provider failed",
-    "bad_output": "the model wrote an answer that its provider could not use",
-    "unreachable": "the provider could not be reached",
-    "timeout": "the provider took too long",
-    "broken": "the provider's answer broke off or could not be read",
-    "runaway": "the provider wrote twice the output that was held for it, so its stream was cut",
-    "not_configured": "the provider is not set up for the gateway",
+    "bad_request": gettext_noop("the provider refused the request as invalid"),
+    "context_overflow": gettext_noop("the request is too long for the model"),
+    "filtered": gettext_noop("the provider's content filter refused the request"),
+    "refused": gettext_noop("the provider would not serve this request"),
+    "rate_limited": gettext_noop("the provider is rate limiting"),
+    "no_credit": gettext_noop("the account with the provider is out of credit"),
+    "bad_credentials": gettext_noop("the provider refused its key"),
+    "not_found": gettext_noop("the provider knows no such model or address"),
+    "server_error": gettext_noop("the provider failed"),
+    "bad_output": gettext_noop("the model wrote an answer that its provider could not use"),
+    "unreachable": gettext_noop("the provider could not be reached"),
+    "timeout": gettext_noop("the provider took too long"),
+    "broken": gettext_noop("the provider's answer broke off or could not be read"),
+    "runaway": gettext_noop("the provider wrote twice the output that was held for it, so its stream was cut"),
+    "not_configured": gettext_noop("the provider is not set up for the gateway"),
 }
 # Gemini can name a delay of seconds for a quota that returns only the next day.
 DAILY_QUOTA_SECONDS = 900

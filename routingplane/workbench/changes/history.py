@@ -16,7 +16,7 @@ from routingplane.workbench.changes.showing import PUBLISH, VIEW
 from rules import draft, publish, snapshot, workflow
 from rules.engine.document import Document
 from rules.models import Version
-from rules.review.diff import diff, environment_diff
+from rules.review.diff import diff, environment_diff, translated_summary
 
 PAGE_SIZE = 50
 
@@ -25,6 +25,8 @@ PAGE_SIZE = 50
 @require_safe
 def history(request: HttpRequest) -> HttpResponseBase:
     versions = Paginator(Version.objects.defer("document"), PAGE_SIZE).get_page(request.GET.get("page"))
+    for each in versions:
+        each.summary_shown = translated_summary(each.summary)
     context = {"versions": versions, "live": publish.newest(), "review": workflow.state(), "log": showing.review_log()}
     return render_page(request, "workbench/changes/history.html", gettext("Policy history"), **context)
 

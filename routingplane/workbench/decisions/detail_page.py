@@ -41,7 +41,9 @@ def decision(request: HttpRequest, decision_id: str) -> HttpResponseBase:
     try:
         record = store.find(decision_id)
     except (NotFound, Unavailable) as refusal:
-        page = render_page(request, "workbench/decisions/missing.html", _("Decision"), refusal=refusal)
+        page = render_page(
+            request, "workbench/decisions/missing.html", _("Decision"), refusal=refusal, fault=refusal.translated(_)
+        )
         page.status_code = refusal.status
         return page
     policy = snapshot.at(record.decided_version or record.policy_version)

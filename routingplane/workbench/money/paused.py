@@ -46,7 +46,7 @@ def paused(request: HttpRequest) -> HttpResponse:
             raises = "raise" in request.POST or "raise_all" in request.POST
             messages.success(request, _raise(request) if raises else _cancel(request))
         except Refusal as refusal:
-            messages.error(request, _("Nothing was changed. %(message)s") % {"message": refusal.message})
+            messages.error(request, _("Nothing was changed. %(message)s") % {"message": refusal.translated(_)})
         return redirect(request.get_full_path())
     project, after = (request.GET.get(name, "").replace("\0", "") for name in ("project", "after"))
     waiting = Ticket.objects.filter(status="paused")

@@ -122,7 +122,7 @@ def _book(request: HttpRequest) -> HttpResponse:
     except signing.BadSignature:
         messages.error(request, _("Nothing was booked. Preview the repricing first."))
     except Refusal as refusal:
-        messages.error(request, _("Nothing was booked. %(message)s") % {"message": refusal.message})
+        messages.error(request, _("Nothing was booked. %(message)s") % {"message": refusal.translated(_)})
         return redirect(request.get_full_path())
     else:
         done = run and _("Repricing %(pk)s is booked: %(cost)s in cost and %(credits)s credits.") % {

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from routingplane.core.language import Phrase
 from rules.engine.parts.base import Part
 from rules.engine.parts.rates import Rates
 from rules.engine.parts.routing import Target
@@ -36,9 +37,9 @@ LIMITS = ("rpm", "tpm", "max_parallel")
 def check_address(url: str, name: str) -> None:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or any(char <= " " for char in url):
-        raise ValueError(f"`{name}` must be an http or https address")
+        raise ValueError(Phrase("`{name}` must be an http or https address", name=name))
     if parts.username or parts.password:
-        raise ValueError(f"`{name}` may not carry a user name or password")
+        raise ValueError(Phrase("`{name}` may not carry a user name or password", name=name))
 
 
 _KEY_VARIABLE = re.compile(r"(?:^|_)API_KEY(?:_|$)")
@@ -51,16 +52,18 @@ def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
     """The headers in order, with their names in lower case."""
     checked = {name.lower(): value for name, value in headers.items()}
     if len(checked) < len(headers):
-        raise ValueError("`headers` names one header twice, in different letter case")
+        raise ValueError(Phrase("`headers` names one header twice, in different letter case"))
     for name, value in checked.items():
         if not _HEADER_NAME.fullmatch(name):
-            raise ValueError(f"`headers` has {name!r}, which is not a valid header name")
+            raise ValueError(Phrase("`headers` has {name!r}, which is not a valid header name", name=name))
         if _SECRET_HEADER.search(name):
-            raise ValueError(f'`headers` may not set "{name}": the policy holds no secrets. Use api_key_env')
+            raise ValueError(
+                Phrase('`headers` may not set "{name}": the policy holds no secrets. Use api_key_env', name=name)
+            )
         if name in _FRAMING_HEADERS:
-            raise ValueError(f'`headers` may not set "{name}", which the gateway sets itself')
+            raise ValueError(Phrase('`headers` may not set "{name}", which the gateway sets itself', name=name))
         if not (value.isascii() and value.isprintable()):
-            raise ValueError(f'`headers` gives "{name}" a value that is not one line of ASCII text')
+            raise ValueError(Phrase('`headers` gives "{name}" a value that is not one line of ASCII text', name=name))
     return dict(sorted(checked.items()))
 
 
@@ -94,7 +97,9 @@ class Provider(Part):
             check_address(self.base_url, "base_url")
         # Otherwise whoever edits the policy could have any variable, such as the database's password, sent out.
         if self.api_key_env and not _KEY_VARIABLE.search(self.api_key_env):
-            raise ValueError("`api_key_env` must name an environment variable with _API_KEY, such as AZURE_API_KEY_EU")
+            raise ValueError(
+                Phrase("`api_key_env` must name an environment variable with _API_KEY, such as AZURE_API_KEY_EU")
+            )
         self.protocol = None if self.protocols == ("chat",) else _canonical_protocols(self.protocol)
         # msgspec leaves a default out only if it is the same object, so each default is assigned again.
         if self.auth in ("", "key"):
@@ -103,9 +108,9 @@ class Provider(Part):
             self.cache = "auto"
         self.cache = self.cache or "off"
         if self.auth == "aws" and not self.region:
-            raise ValueError("`region` is required where `auth` is aws")
+            raise ValueError(Phrase("`region` is required where `auth` is aws"))
         if not re.fullmatch(r"[a-z0-9-]*", self.region):
-            raise ValueError("`region` must be a region's code, such as us-east-1")
+            raise ValueError(Phrase("`region` must be a region's code, such as us-east-1"))
         self.headers = _checked_headers(self.headers)
         self.drop = list(dict.fromkeys(self.drop))
 
@@ -146,7 +151,7 @@ class Item(Part):
 
     def __post_init__(self) -> None:
         if self.id in TIER_NAMES:
-            raise ValueError(f'`id` may not be "{self.id}", which is the name of a tier')
+            raise ValueError(Phrase('`id` may not be "{id}", which is the name of a tier', id=self.id))
         self.name = self.name or ("Auto" if self.id == AUTO else self.id)
         self.model = self.model or self.id
         self.tier = TIER_NAMES[self.tier] if self.tier else None
@@ -158,7 +163,9 @@ class Item(Part):
         self.effort = self.effort or None
         for name in LIMITS:
             if getattr(self, name) == 0:
-                raise ValueError(f"`{name}` must be at least 1. Leave it out for no limit, or disable the item")
+                raise ValueError(
+                    Phrase("`{name}` must be at least 1. Leave it out for no limit, or disable the item", name=name)
+                )
 
     @property
     def virtual(self) -> bool:

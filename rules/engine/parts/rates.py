@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from routingplane.core.language import Phrase
 from rules.engine.money import Amount
 from rules.engine.parts.base import Part
 from rules.engine.vocabulary import (
@@ -42,7 +43,7 @@ class Rates(Part):
         self._spell_amounts(*TOKEN_RATES, "per_call")
         self.above.sort(key=lambda band: band.tokens)
         if len({band.tokens for band in self.above}) < len(self.above):
-            raise ValueError("`above` lists the same number of tokens twice")
+            raise ValueError(Phrase("`above` lists the same number of tokens twice"))
 
     @property
     def complete(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from routingplane.core.language import Phrase
 from rules.engine.parts.base import Part
 from rules.engine.parts.routing import Target
 from rules.engine.vocabulary import Count, Id
@@ -40,10 +41,16 @@ class Plan(Part, kw_only=True):
 
     def __post_init__(self) -> None:
         if bool(self.rule) == bool(self.virtual_model):
-            raise ValueError("`rule` or `virtual_model` is required, and only one of them")
+            raise ValueError(Phrase("`rule` or `virtual_model` is required, and only one of them"))
         for share, following in pairwise(self.steps):
             if following <= share:
-                raise ValueError(f"`steps` are out of order: each must be larger, but {following:g} follows {share:g}")
+                raise ValueError(
+                    Phrase(
+                        "`steps` are out of order: each must be larger, but {following:g} follows {share:g}",
+                        following=following,
+                        share=share,
+                    )
+                )
 
 
 class Rollout(Plan, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from routingplane.core.language import Phrase
 from rules.engine.parts.base import Part
 from rules.engine.vocabulary import (
     AUTO,
@@ -54,7 +55,7 @@ class Condition(Part, rename="camel"):
         self.active_from = _instant(self.active_from, "activeFrom")
         self.active_until = _instant(self.active_until, "activeUntil")
         if self.depth() > MAX_NESTING:
-            raise ValueError(f"Conditions are nested deeper than the limit of {MAX_NESTING}")
+            raise ValueError(Phrase("Conditions are nested deeper than the limit of {limit}", limit=MAX_NESTING))
 
     def children(self) -> "list[Condition]":
         return [*(self.any_of or ()), *([] if self.not_ is None else [self.not_])]
@@ -73,7 +74,7 @@ def _instant(text: str | None, name: str) -> str | None:
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat().replace("+00:00", "Z")
     except (ValueError, OverflowError):
-        raise ValueError(f"`{name}` must be an instant such as 2027-01-31T09:00:00Z") from None
+        raise ValueError(Phrase("`{name}` must be an instant such as 2027-01-31T09:00:00Z", name=name)) from None
 
 
 class Weighted(Part):
@@ -114,7 +115,7 @@ class Target(Part, rename="camel"):
             self.tier = TIER_NAMES[self.tier]
         if not any(getattr(self, kind) for kind in TARGET_KINDS):
             raise ValueError(
-                "A target needs one of model, models, weights, tier, cheapest, fastest, learned, leastBusy"
+                Phrase("A target needs one of model, models, weights, tier, cheapest, fastest, learned, leastBusy")
             )
 
     @property
