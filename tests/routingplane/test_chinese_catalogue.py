@@ -5,8 +5,11 @@ import shutil
 
 import polib
 import pytest
+from django.utils import translation
 
 from routingplane.locale import update
+from routingplane.workbench.replay import titles
+from rules.review.diff import translated_summary
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +50,24 @@ def test_the_compiled_file_is_up_to_date(catalogue):
 )
 def test_a_bad_entry_is_found(entry, fault):
     assert list(update.faults([polib.POEntry(**entry)])) == [f"{fault}: {entry['msgid']}"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [
+        ("The draft", "草稿"),
+        ('Impact of the unsaved rule "{a}", with the rest of the draft', "未保存的规则“{a}”的影响（含草稿的其余部分）"),
+        ("policy.yaml", "policy.yaml"),
+    ],
+)
+def test_a_replays_stored_title_is_translated(stored, shown):
+    assert titles.translated(stored) == stored
+    with translation.override("zh-hans"):
+        assert titles.translated(stored) == shown
+
+
+def test_a_versions_stored_summary_is_translated():
+    stored = "changed virtual model coder, added trial, and 1,200 more"
+    assert translated_summary(stored) == stored
+    with translation.override("zh-hans"):
+        assert translated_summary(stored) == "已修改虚拟模型 coder、已添加试用、另有 1,200 项"

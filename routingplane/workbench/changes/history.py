@@ -13,6 +13,7 @@ from routingplane.core.errors import NotFound
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
+from routingplane.workbench.replay import titles
 from rules import draft, publish, snapshot, workflow
 from rules.engine.document import Document
 from rules.models import Version
@@ -42,9 +43,7 @@ def version(request: HttpRequest, number: int) -> HttpResponseBase:
     if rollback:
         context = showing.loss_context(document)
         if changes := diff(snapshot.document_of(live), document):
-            context |= showing.preview_context(
-                request, document, gettext("Rolling back to version {number}").format(number=number)
-            )
+            context |= showing.preview_context(request, document, titles.ROLLBACK.format(number=number))
     elif earlier := Version.objects.filter(number__lt=number).first():
         changes = diff(snapshot.document_of(earlier), document) + environment_diff(
             earlier.environment, shown.environment

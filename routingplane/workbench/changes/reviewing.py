@@ -19,6 +19,7 @@ from routingplane.core.errors import Invalid, Stale
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.changes import showing
 from routingplane.workbench.changes.showing import PUBLISH, VIEW
+from routingplane.workbench.replay import titles
 from rules import draft, publish, snapshot, workflow
 from rules.engine.reasons import Reason
 from rules.review.diff import diff, environment_diff
@@ -69,7 +70,7 @@ def draft_page(request: HttpRequest) -> HttpResponseBase:
             **showing.diff_context(
                 diff(snapshot.document_of(live), document) + environment_diff(live.environment, variables)
             ),
-            **showing.preview_context(request, document, gettext("The draft")),
+            **showing.preview_context(request, document, titles.DRAFT),
         }
     return render_page(request, "workbench/changes/draft.html", gettext("Draft and review"), **context)
 

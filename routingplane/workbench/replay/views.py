@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 from routingplane.core.errors import Invalid
 from routingplane.core.pages import page, render_page
 from routingplane.workbench.models import Replay
-from routingplane.workbench.replay import runs
+from routingplane.workbench.replay import runs, titles
 from rules import snapshot, workflow
 from rules.admin.previewing import document_with
 
@@ -40,13 +40,9 @@ def preview_rule(request: HttpRequest) -> HttpResponse:
             reason=error.translated(gettext),
         )
     name = request.POST.get("name") or request.POST.get("id")
-    title = (
-        gettext('Impact of the unsaved rule "{name}"').format(name=name)
-        if name
-        else gettext("Impact of the unsaved rule")
-    )
+    title = titles.RULE.format(name=name) if name else titles.NAMELESS_RULE
     if workflow.state().editors:
-        title = gettext("{title}, with the rest of the draft").format(title=title)
+        title = titles.WITH_DRAFT.format(title=title)
     return redirect(runs.start(document, request.user.get_username(), title))
 
 
@@ -70,4 +66,4 @@ def replay(request: HttpRequest, number: int) -> HttpResponse:
     }
     if "HX-Request" in request.headers:
         return render(request, "workbench/replay/result.html", context | {"embedded": "embedded" in request.GET})
-    return render_page(request, "workbench/replay/page.html", found.title, form=form, **context)
+    return render_page(request, "workbench/replay/page.html", titles.translated(found.title), form=form, **context)
