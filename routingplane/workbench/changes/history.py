@@ -27,7 +27,8 @@ PAGE_SIZE = 50
 def history(request: HttpRequest) -> HttpResponseBase:
     versions = Paginator(Version.objects.defer("document"), PAGE_SIZE).get_page(request.GET.get("page"))
     for each in versions:
-        each.summary_shown = translated_summary(each.summary)
+        # For this page only: these rows are never saved.
+        each.summary = translated_summary(each.summary)
     context = {"versions": versions, "live": publish.newest(), "review": workflow.state(), "log": showing.review_log()}
     return render_page(request, "workbench/changes/history.html", gettext("Policy history"), **context)
 
