@@ -16,6 +16,7 @@ from routingplane.access.caller import Caller
 from routingplane.access.drf import HasRole, KeyAuthentication, KeyThrottle
 from routingplane.core import database, threads
 from routingplane.core.errors import Invalid, NotFound, Refusal, invalid_from
+from routingplane.gateway.protocols import error_body
 from rules.engine.vocabulary import MAX_ID
 
 T = TypeVar("T")
@@ -147,8 +148,20 @@ class Public(Endpoint):
     authentication_classes = permission_classes = throttle_classes = ()
 
 
+def speaks_anthropic(request: HttpRequest) -> bool:
+    return "anthropic-version" in request.headers
+
+
+def in_callers_envelope(request: HttpRequest, refused: HttpResponse) -> HttpResponse:
+    if speaks_anthropic(request):
+        error = msgspec.json.decode(refused.content)["error"]
+        refused.content = error_body("messages", refused.status_code, error["code"], error["message"], error["param"])
+    return refused
+
+
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return refuse(NotFound("There is no such route. Routes have no trailing slash; /v1/docs lists them."))
+    missing = NotFound("There is no such route. Routes have no trailing slash; /v1/docs lists them.")
+    return in_callers_envelope(request, refuse(missing))
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

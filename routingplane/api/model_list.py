@@ -8,7 +8,7 @@ from msgspec import Meta
 from rest_framework.request import Request
 
 from routingplane.access.caller import Caller
-from routingplane.api.base import Endpoint, answer, query_of
+from routingplane.api.base import Endpoint, answer, in_callers_envelope, query_of, speaks_anthropic
 from routingplane.api.schema import documented
 from routingplane.core.errors import Invalid, NotFound
 from rules import snapshot
@@ -18,14 +18,6 @@ from rules.engine.policy import Policy
 from rules.engine.vocabulary import Id
 
 _TAG = "models"
-_VERSION = "anthropic-version"
-_ANTHROPIC_ERRORS = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    429: "rate_limit_error",
-    503: "api_error",
-}
 
 
 class Model(msgspec.Struct):
@@ -122,16 +114,10 @@ class _OnModels(Endpoint):
 
     @property
     def speaks_anthropic(self) -> bool:
-        return _VERSION in self.request.headers
+        return speaks_anthropic(self.request)
 
     def handle_exception(self, exc: Exception) -> Any:
-        """Anthropic's envelope is ours with two more fields."""
-        response = super().handle_exception(exc)
-        if self.speaks_anthropic:
-            error = msgspec.json.decode(response.content)["error"]
-            error["type"] = _ANTHROPIC_ERRORS.get(response.status_code, "invalid_request_error")
-            response.content = msgspec.json.encode({"type": "error", "error": error})
-        return response
+        return in_callers_envelope(self.request, super().handle_exception(exc))
 
 
 class Models(_OnModels):
@@ -140,7 +126,7 @@ class Models(_OnModels):
         _TAG,
         {200: (ModelList, AnthropicModelList)},
         query=AnthropicPage,
-        headers=[_VERSION],
+        headers=["anthropic-version"],
     )
     def get(self, request: Request) -> HttpResponse:
         policy = snapshot.live.get()
@@ -155,7 +141,7 @@ class OneModel(_OnModels):
         "Read a model, by item id or model id",
         _TAG,
         {200: (Model, AnthropicModel)},
-        headers=[_VERSION],
+        headers=["anthropic-version"],
         errors=[404],
     )
     def get(self, request: Request, id: str) -> HttpResponse:

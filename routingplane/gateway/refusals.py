@@ -89,14 +89,20 @@ def _cool_down_left(routed: Routed) -> int | None:
     return None
 
 
+def _hidden(text: str, model: str, shown_as: str) -> str:
+    renamed = re.sub(re.escape(model), lambda _: shown_as, text, flags=re.IGNORECASE)
+    return VENDOR_NAMES.sub("the provider", _LINK.sub("[link]", renamed))
+
+
 def provider_refusal(failure: Failure, model: str, shown_as: str | None, aside: str = "") -> Refusal:
     """For a hidden model, only a complaint about the request is passed on, since the caller must act on it."""
-    said = failure.said
-    if shown_as:
-        said = VENDOR_NAMES.sub("the provider", _LINK.sub("[link]", said.replace(model, shown_as)))
+    error = (
+        {name: _hidden(text, model, shown_as) for name, text in failure.error.items()} if shown_as else failure.error
+    )
+    said = error.get("message", "")
     if failure.kind in ("bad_request", "filtered"):
-        code = failure.error.get("code", "invalid_request")
-        return Final(failure.status or 400, code, said or failure.summary, failure.error.get("param"))
+        code = error.get("code", "invalid_request")
+        return Final(failure.status or 400, code, said or failure.summary, error.get("param"))
     if failure.kind == "context_overflow":
         return Final(400, OVERFLOW, (said or failure.summary) + aside, "messages")
     # Why an item is not set up names the operator's variables and clouds, so it is left to the audit.

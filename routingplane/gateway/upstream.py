@@ -13,6 +13,7 @@ from routingplane.core import threads
 from routingplane.core.http import MIB
 from routingplane.gateway.exchange import Exchange
 from routingplane.gateway.protocols import (
+    BadAnswer,
     Embeddings,
     Incoming,
     Outgoing,
@@ -26,7 +27,7 @@ from routingplane.gateway.protocols import (
 from routingplane.gateway.providers.credentials import Signer, cloud_signer
 from routingplane.gateway.providers.endpoints import Endpoint, endpoint_of
 from routingplane.gateway.providers.failures import Failure
-from routingplane.gateway.providers.transport import Link, finish_reading, read_answer
+from routingplane.gateway.providers.transport import Link, failure_of, finish_reading, read_answer
 from rules.catalog.secrets import STATES, Keyring
 from rules.engine.document import Item, Provider
 from rules.engine.pricing import Tokens
@@ -89,11 +90,12 @@ class Try:
     `size` is that of the caller's body. `shown_as` is the public name of a hidden model.
     """
 
-    __slots__ = ("_incoming", "_link", "_shown_as", "_size", "batch", "body", "dropped", "reply", "target")
+    __slots__ = ("_incoming", "_link", "_shown_as", "_size", "_unsure", "batch", "body", "dropped", "reply", "target")
 
     def __init__(self, incoming: Incoming, target: Target, shown_as: str | None = None, size: int = 0) -> None:
         self._incoming, self.target, self._shown_as, self._size = incoming, target, shown_as, size
         self._link: Link | None = None
+        self._unsure = False
         self.reply: Reply | None = None
         self.batch: Embeddings | None = None
         self.body = b""
@@ -131,8 +133,19 @@ class Try:
         self.body = await sized(len(data), self.reply.whole, data)
 
     async def stream(self, link: Link, exchange: Exchange, on_progress: Callable[[Reply], None]) -> None:
-        """`on_progress` is told of each piece that is more than a keep-alive, and may raise to cut the stream."""
+        """`on_progress` is told whenever the stream moves on, and may raise to cut it.
+
+        A provider's keep-alives count only after the first content: before it, another item can still take over.
+        """
         self._link = link
+        try:
+            await self._relay(link, exchange, on_progress)
+        except BadAnswer as trouble:
+            if self.begun or not (trouble.error and self._leaves_out_signatures(failure_of(trouble, link.secret))):
+                raise
+            await self._relay(link, exchange, on_progress)
+
+    async def _relay(self, link: Link, exchange: Exchange, on_progress: Callable[[Reply], None]) -> None:
         async with await self._open(link, exchange) as response:
             reply = self.reply = open_reply(self._incoming, self.target, self._shown_as, link.secret)
             if response.content_type == "application/json":
@@ -146,24 +159,35 @@ class Try:
                 if events or reply.pieces != pieces:
                     pieces = reply.pieces
                     on_progress(reply)
-            self.body = reply.finish()
+            try:
+                self.body = reply.finish()
+            except BadAnswer as trouble:
+                if trouble.error is None:
+                    # It ended early, which is a dropped connection in all but name.
+                    raise Failure("broken", passing=True) from None
+                raise
             await finish_reading(response)
 
     async def _open(self, link: Link, exchange: Exchange | None = None) -> aiohttp.ClientResponse:
         """The start of a successful answer. A signature of unknown origin that is refused is left out, once."""
         outgoing = await sized(self._size, write_request, self._incoming, self.target)
-        self.dropped = outgoing.dropped
+        self.dropped, self._unsure = outgoing.dropped, outgoing.unsure
         if exchange:
             exchange.list_dropped(self.dropped)
         try:
             return await link.post(outgoing)
         except Failure as failure:
-            words = f"{failure.said} {failure.error.get('code', '')}"
-            retry = failure.kind == "bad_request" and outgoing.unsure and not self.target.without_unknown
-            if not (retry and refuses_signature(words)):
+            if not (failure.kind == "bad_request" and self._leaves_out_signatures(failure)):
                 raise
-        self.target = replace(self.target, without_unknown=True)
         return await self._open(link, exchange)
+
+    def _leaves_out_signatures(self, failure: Failure) -> bool:
+        """Whether this failure calls for one more request, which is then written without them."""
+        words = f"{failure.said} {failure.error.get('code', '')}"
+        if not self._unsure or self.target.without_unknown or not refuses_signature(words):
+            return False
+        self.target = replace(self.target, without_unknown=True)
+        return True
 
     async def _embed(self, link: Link) -> None:
         batch = self.batch = await sized(self._size, Embeddings, self._incoming, self.target, self._shown_as)

@@ -1,6 +1,7 @@
 """An answer as neutral events. A provider's reader tells them to a sink, and a door's writer spells them."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from secrets import token_hex
 from typing import Any, NamedTuple, TypeVar
@@ -118,7 +119,7 @@ class Sink:
         pass
 
 
-class AnswerReader:
+class AnswerReader(ABC):
     """Reads one provider's answer, whole or event by event. Pieces of text that it tells the sink are never empty."""
 
     def __init__(self, sink: Sink, choices: int = 1) -> None:
@@ -131,11 +132,11 @@ class AnswerReader:
         self.done = False
         self.signatures: list[str] = []
 
-    def whole(self, data: bytes) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def whole(self, data: bytes) -> None: ...
 
-    def event(self, name: bytes, data: bytes) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def event(self, name: bytes, data: bytes) -> None: ...
 
     def complete(self) -> bool:
         """Whether the answer is whole, were the stream to end here."""
@@ -168,7 +169,7 @@ class Summary(NamedTuple):
     reasoning_tokens: int
 
 
-class StreamWriter:
+class StreamWriter(ABC):
     """Spells an answer's parts for one door, one after another, into `out`.
 
     A part's `text` or `arguments` are whole only when it is closed.
@@ -177,23 +178,23 @@ class StreamWriter:
     def __init__(self, out: list[bytes], summary: Callable[[], Summary], wants_usage: bool) -> None:
         self.out, self.summary, self.wants_usage = out, summary, wants_usage
 
-    def start(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def start(self) -> None: ...
 
-    def open(self, part: AnswerPart) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def open(self, part: AnswerPart) -> None: ...
 
-    def add(self, piece: str) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def add(self, piece: str) -> None: ...
 
-    def close(self, part: AnswerPart) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def close(self, part: AnswerPart) -> None: ...
 
-    def end(self, answer: Answer) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def end(self, answer: Answer) -> None: ...
 
-    def fail(self, status: int, code: str, message: str) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def fail(self, status: int, code: str, message: str) -> None: ...
 
 
 class Builder(Sink):

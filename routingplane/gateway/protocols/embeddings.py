@@ -240,8 +240,10 @@ class Embeddings:
         )
 
     def reported(self) -> Tokens | None:
-        """What the provider has counted so far."""
-        return Tokens(min(total, MAX_COUNT)) if (total := sum(self._counted.values())) else None
+        """What the provider has served so far. A batch that it did not count has its share of the estimate."""
+        share = self._incoming.input_tokens // len(self.requests)
+        total = sum(count or share for count in self._counted.values())
+        return Tokens(min(total, MAX_COUNT)) if total else None
 
     def tokens(self, input_estimate: int) -> tuple[Tokens, bool]:
         """What to book, and whether it is an estimate."""

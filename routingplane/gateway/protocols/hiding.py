@@ -1,8 +1,13 @@
 """Keep a hidden model's name and vendor out of an answer that passes through."""
 
+import re
+
+from msgspec import Raw
+
 from routingplane.gateway.protocols.fields import Fields, is_object, join, split_answer
 
 _TELLING = ("provider", "x_groq", "system_fingerprint", "openrouter_metadata")
+_MODEL = re.compile(rb'"model"\s*:\s*"(?:[^"\\]|\\.)*"')
 
 
 def hide(fields: Fields, shown_as: str) -> Fields:
@@ -10,6 +15,9 @@ def hide(fields: Fields, shown_as: str) -> Fields:
         fields["model"] = shown_as
     for name in _TELLING:
         fields.pop(name, None)
+    if isinstance(usage := fields.get("usage"), Raw) and b'"model"' in bytes(usage):
+        # Anthropic names the model of each iteration.
+        fields["usage"] = Raw(_MODEL.sub(lambda _: b'"model":' + join(shown_as), bytes(usage)))
     return fields
 
 

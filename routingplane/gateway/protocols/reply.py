@@ -15,6 +15,7 @@ from rules.engine.pricing import Tokens
 REDACTED = b"[redacted]"
 # A shorter key is a placeholder such as "ollama", and may well be a word of the answer.
 _SHORTEST_SECRET = 12
+_SHORT_ANSWER_TOKENS = 20
 
 
 class Reply:
@@ -122,9 +123,10 @@ class Reply:
         """What to book, and whether it is an estimate."""
         if (reported := self.reported()) is None:
             return Tokens(input_estimate, self.written), True
-        if self._reader.complete():
+        never_counted = reported.output <= 1 and self.written_at_least > _SHORT_ANSWER_TOKENS
+        if self._reader.complete() and not never_counted:
             return reported, False
-        # A running total, from a provider that sends one before the end.
+        # A running total, or the count from the start of the answer with none after it.
         return replace(reported, output=max(reported.output, self.written)), True
 
     def _builder(self) -> Builder:

@@ -74,9 +74,7 @@ def pages(pdf: bytes) -> int:
 
 
 def _image_tokens(media: Media) -> int:
-    """The most that Claude or OpenAI would charge, since the model is not chosen yet."""
-    if media.detail == "low":
-        return SMALLEST_IMAGE_TOKENS
+    """The most that Claude or OpenAI would charge, since the model is not chosen yet. Claude ignores `detail`."""
     if not (size := pixels(media.data or "")):
         return UNKNOWN_TOKENS
     width, height = size

@@ -238,3 +238,16 @@ def test_the_simulated_provider_says_what_it_is(world):
     assert world.ask().choices[0].message.content.startswith("[Simulated answer]")
     assert text_of(world.ask(stream=True, max_tokens=2)) == "[Simulated answer] "
     assert world.settlement()["usage"]["output_tokens"] == 2
+
+
+def test_a_hidden_model_is_named_in_no_part_of_an_error_or_of_the_usage(world):
+    usage = {"prompt_tokens": 1, "completion_tokens": 2, "iterations": [{"model": "small-model"}]}
+    refusal = fails(400, "Small-Model takes no such thing", code="small-model_refused", param="small-model.size")
+    world.provider.script("small-model", refusal, answers(completion(usage=usage)))
+    replies = [world.post(model="auto", messages=HI) for _ in range(2)]
+    assert [(each.status, "small-model" in each.text.lower()) for each in replies] == [(400, False), (200, False)]
+
+
+def test_an_unknown_path_is_refused_in_the_callers_envelope(world):
+    reply = world.api.post("/v1/messages/batches", {}, {"anthropic-version": "2023-06-01"})
+    assert (reply.status, reply["type"], reply["error"]["type"]) == (404, "error", "not_found_error")

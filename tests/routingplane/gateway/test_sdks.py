@@ -107,6 +107,16 @@ def test_a_refused_signature_of_unknown_origin_is_left_out_once(world):
         "max_tokens": 99,
         "messages": [QUESTION, {"role": "assistant", "content": blocks}, QUESTION],
     }
+    error = {
+        "type": "error",
+        "error": {"type": "invalid_request_error", "message": "Invalid `signature` in `thinking`"},
+    }
+    world.provider.script(
+        "small-model", streams(b"data: %b\n\n" % json.dumps(error).encode()), speaks("messages", "Hi.")
+    )
+    with world.anthropic.messages.stream(**asked) as stream:
+        assert stream.get_final_text() == "Hi."
+    world.provider.reset()
     world.provider.script("small-model", refusal, speaks("messages", "Hello."), refusal)
     assert world.anthropic.messages.create(**asked).content[0].text == "Hello."
     with pytest.raises(anthropic.BadRequestError):

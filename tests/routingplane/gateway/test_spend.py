@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from tests.routingplane.gateway.conftest import HI
-from tests.routingplane.gateway.providers import DONE, HELLO, chunk, fails, stalls, streams
+from tests.routingplane.gateway.providers import DONE, HELLO, answers, chunk, completion, fails, stalls, streams
 
 LONG = [{"role": "user", "content": "abc" * 10_000}]
 IMPATIENT = {"X-Routing-Timeout-Seconds": "0.3"}
@@ -81,3 +81,17 @@ def test_a_bad_key_is_refused_before_its_body_has_come(world):
     with socket.create_connection(("127.0.0.1", world.deployment.webs[0].port), timeout=10) as link:
         link.sendall(b"POST /v1/messages HTTP/1.1\r\nHost: x\r\nx-api-key: wrong\r\nContent-Length: 900\r\n\r\n{")
         assert link.recv(1000).startswith(b"HTTP/1.1 401")
+
+
+def test_a_long_answer_whose_output_was_never_counted_is_booked_as_an_estimate(world):
+    text, usage = " word" * 400, {"prompt_tokens": 10, "completion_tokens": 1}
+    stream = streams(chunk({"content": ""}, usage=usage), chunk({"content": text}), chunk(finish="stop"), DONE)
+    world.provider.script("small-model", stream, answers(completion(text, {"prompt_tokens": 10})))
+    for call in (lambda: list(world.ask(stream=True)), world.ask):
+        call()
+        assert (world.settlement()["usage"]["output_tokens"] >= 400, world.settlement()["estimated"]) == (True, True)
+
+
+def test_a_stream_that_ends_before_any_content_is_tried_again(world):
+    world.provider.script("small-model", streams(chunk({"role": "assistant"})), streams(*HELLO))
+    assert list(world.ask(world.small, stream=True))[-1].choices[0].finish_reason == "stop"
