@@ -14,7 +14,7 @@ from billing.alerts.wording import EVENTS
 from billing.models import Project
 from routingplane.core.caches import touch
 from routingplane.core.errors import Invalid
-from rules.admin.fields import Optional, Values, tick
+from rules.admin.fields import Optional, Values
 from rules.admin.forms import RowForm, Section
 from rules.engine.document import check_address
 from rules.engine.vocabulary import MAX_ID
@@ -61,7 +61,7 @@ class ChannelForm(RowForm):
         required=True,
         max_length=MAX_ID,
     )
-    enabled = tick(gettext_lazy("Switched on"))
+    enabled = forms.BooleanField(label=gettext_lazy("Switched on"), required=False, initial=True)
     layout = (
         Section(gettext_lazy("Channel"), ["name", "kind", "enabled"]),
         Section(

@@ -77,3 +77,7 @@ def test_a_deleted_channel_gets_nothing_more(staff, receiver):
     operator.post(f"{LIST}{channel.pk}/delete/", {"post": "yes"})
     wallet_low("bob")
     assert not Alert.objects.exists()
+
+
+def test_a_new_channel_starts_switched_on(staff):
+    assert staff("operator").get("/admin/alerts/channel/add/").context["form"]["enabled"].value() is True
