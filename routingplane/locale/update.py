@@ -46,8 +46,8 @@ def extract() -> polib.POFile:
 def faults(catalogue: polib.POFile) -> Iterator[str]:
     for entry in catalogue:
         text = entry.msgstr_plural[0] if entry.msgid_plural else entry.msgstr
-        if entry.fuzzy or not text:
-            yield f"{'Fuzzy' if text else 'Not translated'}: {entry.msgid}"
+        if not entry.translated():
+            yield f"{'Fuzzy' if entry.fuzzy else 'Not translated'}: {entry.msgid}"
         elif _placeholders(text) != _placeholders(entry.msgid_plural or entry.msgid):
             yield f"Placeholders differ: {entry.msgid}"
 
@@ -67,6 +67,9 @@ def main() -> None:
     catalogue = polib.pofile(str(CATALOGUE), wrapwidth=0)
     catalogue.merge(extract())
     catalogue[:] = sorted((each for each in catalogue if not each.obsolete), key=lambda each: each.occurrences[0])
+    for entry in catalogue:
+        # Chinese has one form. Merging adds an empty second one, which would keep the entry out of the compiled file.
+        entry.msgstr_plural.pop(1, None)
     catalogue.save()
     catalogue.save_as_mofile(str(COMPILED))
     sys.exit("\n".join(faults(catalogue)) or None)

@@ -40,6 +40,7 @@ def test_the_compiled_file_is_up_to_date(catalogue):
     [
         ({"msgid": "Rule"}, "Not translated"),
         ({"msgid": "a rule", "msgid_plural": "rules", "msgstr_plural": {0: ""}}, "Not translated"),
+        ({"msgid": "a rule", "msgid_plural": "rules", "msgstr_plural": {0: "规则", 1: ""}}, "Not translated"),
         ({"msgid": "Rule", "msgstr": "规则", "flags": ["fuzzy"]}, "Fuzzy"),
         ({"msgid": "Rule %(id)s", "msgstr": "规则 %(name)s"}, "Placeholders differ"),
         ({"msgid": "%(used)s%% used", "msgstr": "已用 %(used)s%"}, "Placeholders differ"),
