@@ -70,6 +70,9 @@ def main() -> None:
     for entry in catalogue:
         # Chinese has one form. Merging adds an empty second one, which would keep the entry out of the compiled file.
         entry.msgstr_plural.pop(1, None)
+        # xgettext takes "5% share" for a format. Ours all have names.
+        if "python-format" in entry.flags and "%(" not in entry.msgid + entry.msgid_plural:
+            entry.flags.remove("python-format")
     catalogue.save()
     catalogue.save_as_mofile(str(COMPILED))
     sys.exit("\n".join(faults(catalogue)) or None)
