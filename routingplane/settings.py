@@ -31,6 +31,8 @@ CLIENT_SECONDS = env.int("ROUTINGPLANE_CLIENT_SECONDS", 20)
 BODY_MEMORY_MIB = env.int("ROUTINGPLANE_BODY_MEMORY_MIB", 256)
 # Lint that needs more than the policy, and so lives in apps that `rules` cannot import.
 POLICY_LINTERS = ["routingplane.workbench.changes.traffic.traffic_findings"]
+# The same for warnings about a model that is to be deleted or disabled.
+MODEL_WARNINGS = ["routingplane.workbench.model_users.warnings"]
 
 SECRET_KEY = env.str("SECRET_KEY", "") or home.secret(HOME)
 SECRET_KEY_FALLBACKS = env.list("SECRET_KEY_FALLBACKS", default=[])

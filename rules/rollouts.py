@@ -10,6 +10,7 @@ from rules import draft, publish, snapshot
 from rules.catalog.models import Item
 from rules.engine import document as parts
 from rules.engine.document import Document, Rollout, to_plain
+from rules.engine.mentions import names_in
 from rules.engine.parts.rollout import Plan
 from rules.engine.resolve import Names, rename_in_target, resolve
 from rules.engine.rollouts import subject_of, with_target
@@ -29,6 +30,9 @@ def add(rollout_id: str, plan: Plan) -> Rollout:
         message = Phrase('"{id}" is disabled, so a rollout would get no calls.', id=subject.id)
         raise Invalid(message, "rule" if plan.rule else "virtual_model")
     rename_in_target(plan.target, "target", Names(document.items).allowed_at)
+    named = {name for name, _ in names_in(plan.target)}
+    if named and not any(item.enabled for item in document.items if item.id in named):
+        raise Invalid(Phrase("Every model of the target is disabled, so it would get no calls."), "target")
     if learned := plan.target.learned:
         learned.router = pin(learned.router, "target.learned.router")
     shadow = isinstance(subject, parts.Rule) and subject.shadow

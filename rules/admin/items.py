@@ -25,7 +25,7 @@ from rules.admin.forms import RowForm, convert, in_words
 from rules.admin.item_form import ItemForm, VirtualModelForm
 from rules.admin.pickers import model_names, price_in_words
 from rules.admin.policy import by_id
-from rules.admin.usage import effects_of_disabling, rules_by_virtual_model, users_who_chose, uses_of
+from rules.admin.usage import cautions_for, effects_of_disabling, rules_by_virtual_model, uses_of
 from rules.catalog import service
 from rules.catalog.models import Item, VirtualModel
 from rules.engine.document import Target
@@ -78,7 +78,7 @@ class _AnyItemAdmin(CatalogAdmin):
         ]
 
     def cautions(self, rows: Sequence[Item]) -> list[str]:
-        return [users] if (users := users_who_chose([row.id for row in rows])) else []
+        return cautions_for([row.id for row in rows])
 
     @admin.display(description=_("Model"))
     def item(self, row: Item) -> str:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from django.conf import settings
 from django.db.models import Q, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
+from django.utils.module_loading import import_string
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -80,6 +82,12 @@ def users_who_chose(item_ids: Sequence[str]) -> str:
     return gettext("It is the preference or override of {whose}. They will get their next choice.").format(whose=whose)
 
 
+def cautions_for(item_ids: Sequence[str]) -> list[str]:
+    """About all that names these models without keeping them from being deleted."""
+    elsewhere = [each for name in settings.MODEL_WARNINGS for each in import_string(name)(item_ids)]
+    return [users, *elsewhere] if (users := users_who_chose(item_ids)) else elsewhere
+
+
 def effects_of_disabling(items: Sequence[Item]) -> list[str]:
     ids = [item.id for item in items]
     uses = uses_of(ids)
@@ -98,4 +106,4 @@ def effects_of_disabling(items: Sequence[Item]) -> list[str]:
                     category=category
                 )
             )
-    return [*effects, users] if (users := users_who_chose(ids)) else effects
+    return effects + cautions_for(ids)

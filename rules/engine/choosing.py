@@ -133,7 +133,9 @@ class Chooser(Picker):
             self.arms.setdefault(virtual.model.id, rollout.arm(candidate=True))
             return _adding(new, Reason("rollout_candidate", {"percent": rollout.percent}))
         if pick:
-            self.arms.setdefault(virtual.model.id, rollout.arm(candidate=False, compared=bool(new)))
+            # While the candidate cools down after failures, the control has to go on showing that it has none.
+            cooling = any(each.id in (self.facts.out_of_service or ()) for each in rollout.target.models)
+            self.arms.setdefault(virtual.model.id, rollout.arm(candidate=False, compared=bool(new) or cooling))
         return _adding(pick, Reason("rollout_held" if held else "rollout_no_fit")) if pick and drawn else pick
 
     def _holds_session(self, control: CompiledTarget, pick: Pick | None, rollout: str) -> bool:

@@ -8,7 +8,7 @@ step, or an arm that has only new sessions, makes no difference between the arms
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
-from math import log, sqrt
+from math import lgamma, log, pi, sqrt
 from typing import NamedTuple
 
 import msgspec
@@ -24,6 +24,9 @@ MOST_WEIGHT = 4
 # The bound is tightest at about eight times this many witnesses.
 _TUNING = 5
 _ONE_SIDED_95, _TWO_SIDED_95 = 1.645, 1.96
+# The test for a candidate that is down: its chance of a false alarm in a step, how many witnesses must have failed, and
+# by how much the error rate must pass what is tolerated.
+_DOWN_FALSE_ALARM, _DOWN_WITNESSES, _DOWN_MARGIN = 0.002, 3, 0.25
 # A smaller difference, as a share of the means, is the rounding of sums.
 _ROUNDING = 1e-9
 
@@ -143,7 +146,16 @@ class Evidence(msgspec.Struct):
             self.measures[name].count(totals[name], 1)
 
     def candidate_calls(self, percent: float) -> int:
-        return self.measures["error_rate"].cells.get(_cell("candidate", percent, False), Cell()).calls
+        return self._candidate(percent).calls
+
+    def _candidate(self, percent: float) -> Cell:
+        return self.measures["error_rate"].cells.get(_cell("candidate", percent, False), Cell())
+
+    def calls_lacking(self, percent: float, wanted: int) -> int:
+        """For the candidate to end this step. However many have failed, one must have been served."""
+        cell = self._candidate(percent)
+        all_failed = cell.calls > 0 and cell.total > cell.weight - _ROUNDING
+        return max(wanted - cell.calls, int(all_failed))
 
 
 class Estimate(msgspec.Struct, array_like=True, frozen=True):
@@ -232,11 +244,35 @@ def boundary(witnesses: float, false_alarm: float) -> float:
     return sqrt(2 * (1 + 1 / size) * log(1 + sqrt(size + 1) / (2 * false_alarm)))
 
 
+def _log_chance(failed: float, witnesses: float) -> float:
+    """Of this outcome, averaged over all error rates by Jeffreys's prior."""
+    return lgamma(failed + 0.5) + lgamma(witnesses - failed + 0.5) - lgamma(witnesses + 1) - log(pi)
+
+
+def _is_down(candidate: Cell, control: Cell, tolerated: float) -> bool:
+    """A candidate that fails outright is cooled down after a few calls, too few for a test that relies on a mean.
+
+    This is a likelihood ratio of two error rates against the best single one, which holds however often one looks.
+    """
+    arms = [
+        (each.witnesses * min(1, max(0, each.total / each.weight)), each.witnesses) for each in (candidate, control)
+    ]
+    (failed, tried), (others_failed, others) = arms
+    if failed < _DOWN_WITNESSES - _ROUNDING or failed / tried - others_failed / others < tolerated + _DOWN_MARGIN:
+        return False
+    counts = (failed + others_failed, tried + others - failed - others_failed)
+    if_equal = sum(each * log(each / (tried + others)) for each in counts if each > 0)
+    return sum(_log_chance(*each) for each in arms) - if_equal > -log(_DOWN_FALSE_ALARM)
+
+
 def is_broken(evidence: Evidence, measure: str, guards: dict[str, float]) -> bool:
     """The candidate is worse by the sequential test, and by more than is tolerated with 95% confidence."""
     if not (found := compare(evidence, measure)):
         return False
     tolerated = guards[measure] * (1 if measure in BOUNDED else found.control)
+    sums = evidence.measures[measure]
+    if measure == "error_rate" and any(_is_down(sums.cells[a], sums.cells[b], tolerated) for a, b in sums.pairs()):
+        return True
     surely = boundary(found.witnesses, FALSE_ALARM / len(guards)) * found.error
     least = max(surely, tolerated + _ONE_SIDED_95 * found.error)
     return found.worse_by > least + _ROUNDING * max(1.0, found.control, found.candidate)

@@ -70,7 +70,7 @@ def still_needed(rollout: Rollout, evidence: Evidence, now: datetime) -> tuple[i
     """The candidate's calls and the seconds that the step still lacks."""
     assert rollout.step_started_at
     seconds = rollout.plan.step_seconds - (now - rollout.step_started_at).total_seconds()
-    return max(0, rollout.plan.min_calls - evidence.candidate_calls(rollout.percent)), max(0.0, seconds)
+    return evidence.calls_lacking(rollout.percent, rollout.plan.min_calls), max(0.0, seconds)
 
 
 def duration(seconds: float) -> Phrase:

@@ -1,5 +1,6 @@
 import pytest
 
+from routingplane.pipeline import settling
 from rules import draft, publish, workflow
 from rules.engine.document import parse
 from rules.models import Rule, Version
@@ -214,3 +215,36 @@ def test_a_file_from_another_installation_starts_none(stage):
     exported["rollouts"][0]["id"] = "ro-elsewhere"
     stage.api.post(f"{stage.url}/stop")
     assert draft.checked(parse(exported)).rollouts == []
+
+
+def test_a_candidate_that_fails_until_it_is_cooled_down_is_rolled_back(stage):
+    stage.start()
+    stage.call("candidate", 3, item="old", attempts=[settling.Attempt("new")])
+    assert stage.decide("anyone", model="new", dry_run=True).status == "rejected"
+    assert stage.state()["status"] == "running"
+    stage.call("control", 40)
+    state = stage.state()
+    assert (state["status"], "error rate was 100.0%" in state["why"]) == ("rolled_back", True)
+
+
+def test_a_candidate_that_has_served_no_call_is_not_promoted(stage):
+    stage.start(step_seconds=0, min_calls=2)
+    stage.call("candidate", 2, item="old", attempts=[settling.Attempt("new")])
+    assert stage.state()["status"] == "running"
+    stage.call("candidate", 1)
+    assert stage.state()["status"] == "promoted"
+
+
+def test_a_target_whose_models_are_all_disabled_is_refused(stage):
+    stage.publish(items=[*ITEMS, {"id": "off", "provider": "acme", "enabled": False}])
+    assert "disabled" in stage.api.post("/v1/rollouts", PLAN | {"target": {"model": "off"}}).json()["error"]["message"]
+
+
+def test_deleting_a_model_warns_of_its_rollouts_judges_and_keys(stage, staff):
+    stage.start()
+    stage.api.post("/v1/keys", {"name": "Narrow", "models": ["new"]})
+    stage.api.put("/v1/projects/default/judge", {"model": "new", "cap_usd": 1})
+    page = staff("operator").get("/admin/catalog/item/new/delete/").text
+    assert [words in page for words in ("rollout of all.", "their models: Narrow.", "that work: default.")] == [
+        True
+    ] * 3
