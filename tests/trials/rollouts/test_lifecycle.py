@@ -6,6 +6,7 @@ from rules.engine.document import parse
 from rules.models import Rule, Version
 from rules.signals import rollout_moved
 from tests.trials.rollouts.conftest import ITEMS, PLAN, RULE
+from trials.judge.models import Judge
 from trials.rollouts import lifecycle
 
 QUICK = {"steps": [20, 60], "step_seconds": 0, "min_calls": 2}
@@ -243,7 +244,7 @@ def test_a_target_whose_models_are_all_disabled_is_refused(stage):
 def test_deleting_a_model_warns_of_its_rollouts_judges_and_keys(stage, staff):
     stage.start()
     stage.api.post("/v1/keys", {"name": "Narrow", "models": ["new"]})
-    stage.api.put("/v1/projects/default/judge", {"model": "new", "cap_usd": 1})
+    Judge.objects.create(project="default", model="new", percent=5)
     page = staff("operator").get("/admin/catalog/item/new/delete/").text
     assert [words in page for words in ("rollout of all.", "their models: Narrow.", "that work: default.")] == [
         True
