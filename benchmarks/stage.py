@@ -72,7 +72,9 @@ class Stage(contextlib.ExitStack):
 
     def warm_up(self, target: load.Target) -> None:
         load.latencies(target, 5)  # a refusal is shown here with its reason; wrk would only count it
-        load.rate(target, min(self.seconds, 2))
+        # A user's first request reads their trial count and preferences from the database, and later ones do not.
+        if load.rate(target, 2).requests < len(target.bodies):
+            load.rate(target, 2)
 
     def rates(self, targets: dict[str, load.Target]) -> dict[str, load.Rate]:
         for target in targets.values():

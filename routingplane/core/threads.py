@@ -6,7 +6,7 @@ thread, and so inside the caller's transaction.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import partial
@@ -44,6 +44,17 @@ async def run_for(project: str, function: Callable[P, T], *args: P.args, **kwarg
         return function(*args, **kwargs)
     async with _turns.setdefault(project, asyncio.Semaphore(THREADS_FOR_ONE_PROJECT)):
         return await run(function, *args, **kwargs)
+
+
+async def together(steps: Sequence[Awaitable[None]]) -> None:
+    """Runs steps that do not depend on each other at the same time. All have ended when one's error is raised."""
+    if _inline.get() or len(steps) < 2:
+        for step in steps:
+            await step
+        return
+    for error in await asyncio.gather(*steps, return_exceptions=True):
+        if error:
+            raise error
 
 
 def is_inline() -> bool:

@@ -18,8 +18,8 @@ from rules.engine.request import Facts, KeyName, Needs, Request
 from rules.engine.virtual import Reads
 from rules.snapshot import Snapshot
 
-# Characters. A longer prompt is read in a thread, so that it does not hold up the event loop.
-_QUICK_TO_READ = 20_000
+# Characters that take about half a millisecond. More are read in a thread, so as not to hold up the event loop.
+_QUICK_TO_SEARCH, _QUICK_TO_RANK = 300_000, 20_000
 
 
 def with_required_tags(request: Request, payer: Payer) -> Request:
@@ -59,7 +59,8 @@ async def note_for_rules(
     if prompt is None:
         return
     facts.had_prompt = True
-    if len(prompt) > _QUICK_TO_READ and (book.patterns or book.judges or book.routers):
+    searched = len(prompt) * policy.patterns.passes if book.patterns else 0
+    if searched > _QUICK_TO_SEARCH or (book.routers and len(prompt) > _QUICK_TO_RANK):
         await threads.run(_read, facts, policy, book, prompt)
     else:
         _read(facts, policy, book, prompt)

@@ -148,15 +148,17 @@ class _Routing:
             await capacity.take_for_key(caller, request, facts)
             self.key_counted = True
         await note_moment(facts, request, payer)
+        lookups = []
         if policy.reads_session(request):
             turns, in_tool_loop = (self.gateway.turns, self.gateway.in_tool_loop) if self.gateway else (0, False)
-            await warmth.note_session(facts, request, turns=turns, in_tool_loop=in_tool_loop)
+            lookups.append(warmth.note_session(facts, request, turns=turns, in_tool_loop=in_tool_loop))
         if virtual := virtual_asked(policy, request, facts):
-            await note_for_rules(facts, policy, virtual, request, payer, self.asked.prompt)
+            lookups.append(note_for_rules(facts, policy, virtual, request, payer, self.asked.prompt))
             if request.user_id and virtual == AUTO:
-                await self._count_trial(request.user_id)
-            if policy.reads(virtual, request.scene).reads_load:
-                await capacity.note_running(facts, policy, virtual, request.scene)
+                lookups.append(self._count_trial(request.user_id))
+        await threads.together(lookups)
+        if virtual and policy.reads(virtual, request.scene).reads_load:
+            await capacity.note_running(facts, policy, virtual, request.scene)
         decision = await capacity.decide_with_room(policy, request, facts, dry_run=dry_run)
         if decision.code == "model_not_allowed":
             raise Forbidden(f"{decision.why[:1].upper()}{decision.why[1:]}.", "model", code=decision.code)

@@ -60,6 +60,7 @@ class Patterns:
         self.sources = frozenset(patterns)
         ordered = sorted(self.sources)
         self._groups = [_Group(ordered[start : start + _GROUP]) for start in range(0, len(ordered), _GROUP)]
+        self.passes = len(self._groups)
 
     def matches(self, prompt: str) -> tuple[str, ...]:
         if not self._groups:

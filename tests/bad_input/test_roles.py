@@ -26,6 +26,7 @@ OWN_ACCOUNT = (
     "/admin/logout/",
     "/admin/password_change/*",
     "/admin/jsi18n/",
+    "/admin/language/",
     "/admin/search/",
 )
 # Where each role may POST. Operators may anywhere, but for approving and for managing people.
@@ -84,7 +85,7 @@ def _owns(model, route):
 def test_every_admin_page_sends_a_stranger_to_sign_in():
     client = Client()
     for route, url in admin_pages():
-        for call in (client.get, client.post) if route != "/admin/login/" else ():
+        for call in (client.get, client.post) if route not in ("/admin/login/", "/admin/language/") else ():
             response, writes = undone(call, url)
             assert response.get("Location", "").startswith("/admin/login/"), route
             assert not writes
@@ -167,8 +168,8 @@ def test_a_refusal_names_a_role_that_is_let_in(staff):
     for route, url in admin_pages():
         for role, method in ((None, "get"), ("analyst", "post")):
             response, _ = undone(getattr(clients[role], method), url)
-            if response.status_code == 403 and (found := re.search(r"This needs the role ([\w ]+)<", response.text)):
-                named.add(needed := found[1].split(" or ")[0])
+            if response.status_code == 403 and (found := re.search(r"This needs the role (\w+)", response.text)):
+                named.add(needed := found[1])
                 again, _ = undone(getattr(clients[needed], method), url)
                 assert again.status_code != 403 or "This needs the role" not in again.text, f"{method} {route}"
     assert named == set(ROLES)

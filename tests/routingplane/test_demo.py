@@ -78,6 +78,8 @@ def english_in(texts, data):
     phrases.sort(key=len, reverse=True)
 
     def has_english(text):
+        # The admin shows the first letters of a password's random salt and hash.
+        text = re.sub(r"\S+\*{4,}", "", text)
         return any(word.rstrip(":").isalpha() and word not in known for word in WORD.findall(text))
 
     def without_phrases(text):

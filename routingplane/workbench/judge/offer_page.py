@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils.translation import gettext
 
 from routingplane.core.pages import page, render_page
+from rules.learning.models import Training
 from trials.judge import training
 from trials.judge.models import LiveTraining
 
@@ -41,7 +42,9 @@ def _option(live: LiveTraining, percent: int) -> Option:
 @page("learning.view_router")
 def offer(request: HttpRequest, id: int) -> HttpResponse:
     rows = LiveTraining.objects.select_related("training__router")
-    live = get_object_or_404(rows.defer("training__examples", "training__router__artifact"), pk=id)
+    # Django turns a number that no id can be into a 404 only where it is compared with an integer field itself.
+    training_id = get_object_or_404(Training.objects.only("id"), pk=id).pk
+    live = get_object_or_404(rows.defer("training__examples", "training__router__artifact"), pk=training_id)
     if not (router := live.training.router):
         title = gettext("Training of %(name)s") % {"name": live.training.name}
         return render_page(request, "routers/training.html", title, training=live.training, project=live.project)

@@ -134,15 +134,16 @@ def test_no_proxy_names_the_hosts_that_are_reached_directly(world, receiver, mon
 
 
 def test_a_running_server_sends_and_retries_by_itself(deployment, receiver):
-    receiver.answers = [(503, {})]
     deployment.publish({"providers": [{"id": "acme"}], "items": ITEMS})
     secret = deployment.api.put("/v1/projects/p", {"webhook_url": receiver.url})["webhook_secret"]
     api = deployment.client(deployment.key, web=deployment.webs[0])
     api.put("/v1/projects/p/budgets/b", {"cap_usd": "0.5"})
     waiting = api.route(project="p", model="dollar", input_tokens=1000, max_output_tokens=0)
+    eventually(lambda: receiver.got)
+    receiver.answers = [(503, {})]
     api.put("/v1/projects/p/budgets/b", {"cap_usd": 10})
-    eventually(lambda: len(receiver.got) == 2, 20)
+    eventually(lambda: len(receiver.got) == 3)
     assert [(each["type"], each["data"]["id"]) for each in receiver.events(secret)] == [
-        ("decision.resumed", waiting["id"])
-    ] * 2
-    assert receiver.got[1][0] - receiver.got[0][0] >= 5
+        (f"decision.{event}", waiting["id"]) for event in ("paused", "resumed", "resumed")
+    ]
+    assert receiver.got[2][0] - receiver.got[1][0] >= 5
