@@ -24,7 +24,7 @@ def warnings(item_ids: Sequence[str]) -> list[str]:
             judge.project for judge in judges
         ],
         gettext("These keys list it among their models: {names}."): [
-            name for name, models in keys.values_list("name", "allowed_models") if going.intersection(models)
+            name for name, models in keys.values_list("name", "allowed_models") if going & set(models or ())
         ],
         gettext("It is in the new target of the rollout of {names}."): [
             each.rule or each.virtual_model or "" for each in rollouts

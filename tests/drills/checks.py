@@ -41,7 +41,7 @@ def service_is_whole(calls, when, kinds=(*SERVING, "publish")):
     )
 
 
-def failure_table_holds(part, calls):
+def failure_table_holds(fault, calls):
     """`calls` began once the outage had been noticed, and ended before it did."""
     routes = [call for call in calls if call.kind == "route"]
     if not routes:
@@ -49,7 +49,7 @@ def failure_table_holds(part, calls):
         return
     if (usual := statistics.median(call.seconds for call in routes)) > PROMPT_SECONDS:
         yield f"a route usually took {usual:.1f} s during the outage"
-    if part == "postgres":
+    if (part := fault.part) == "postgres":
         failed = [call for call in calls if call.kind in ("route", "chat unbudgeted") and not call.ok]
         yield from _some(failed, "unbudgeted requests failed with no database")
         passed = [call for call in calls if call.kind in NEEDS_THE_DATABASE and call.status != 503]
@@ -58,7 +58,9 @@ def failure_table_holds(part, calls):
         # The one report that cannot be taken is for a decision that is still in Redis.
         failed = [call for call in calls if not call.ok and (call.kind, call.status) != ("settle unbudgeted", 503)]
         yield from _some(failed, "failed with no Redis")
-        yield from _some([call for call in routes if call.body.get("in_trial")], "were in trial with no Redis")
+        # A full Redis can still add to the counts that it has.
+        if fault.name != "fill-redis":
+            yield from _some([call for call in routes if call.body.get("in_trial")], "were in trial with no Redis")
     elif part == "web":
         # A process that froze while it published keeps others from publishing, though not from anything else.
         yield from service_is_whole([call for call in calls if call.kind != "publish"], "with one web process", SERVING)

@@ -52,7 +52,7 @@ def drill(deployment, provider_url, fault, seconds):
     ]
     failures = [
         *checks.no_request_hung_or_crashed(calls, excused=broken_web),
-        *(checks.failure_table_holds(fault.part, during) if fault.outage else ()),
+        *(checks.failure_table_holds(fault, during) if fault.outage else ()),
         *(checks.other_projects_are_unhurt(begun_during) if fault.locks_tight_budget else ()),
         *checks.no_process_has_died(deployment),
         *checks.service_is_whole(after, "after the fault"),

@@ -1,5 +1,6 @@
 import pytest
 
+from routingplane.audit import writer
 from routingplane.core.threads import run_inline
 from routingplane.pipeline import settling
 from routingplane.pipeline.routing import RouteRequest, route
@@ -48,7 +49,9 @@ class Stage:
         return [next(drawn) for _ in range(count)]
 
     def settle(self, record, **report):
-        return run_inline(settling.report(record, settling.Report(**{"usage": USAGE, **report})))
+        settled = run_inline(settling.report(record, settling.Report(**{"usage": USAGE, **report})))
+        writer.drain()
+        return settled
 
     def call(self, arm, count, **report):
         return [self.settle(self.decide(user), **report) for user in self.users(arm, count)]
