@@ -46,15 +46,19 @@ async def run_for(project: str, function: Callable[P, T], *args: P.args, **kwarg
         return await run(function, *args, **kwargs)
 
 
-async def together(steps: Sequence[Awaitable[None]]) -> None:
-    """Runs steps that do not depend on each other at the same time. All have ended when one's error is raised."""
-    if _inline.get() or len(steps) < 2:
+async def run_steps(steps: Sequence[Awaitable[None]], *, overlap: bool) -> None:
+    """Runs steps that do not depend on each other. All have ended when one's error is raised."""
+    errors: list[BaseException | None] = []
+    if overlap and not _inline.get():
+        errors = await asyncio.gather(*steps, return_exceptions=True)
+    else:
         for step in steps:
-            await step
-        return
-    for error in await asyncio.gather(*steps, return_exceptions=True):
-        if error:
-            raise error
+            try:
+                await step
+            except Exception as error:
+                errors.append(error)
+    if first := next(filter(None, errors), None):
+        raise first
 
 
 def is_inline() -> bool:

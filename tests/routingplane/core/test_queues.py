@@ -117,3 +117,17 @@ def test_inline_work_stays_in_the_callers_thread():
     assert threads.run_inline(queue.submit(None)) is threading.current_thread()
     with pytest.raises(RuntimeError, match="cannot run inline"):
         threads.run_inline(asyncio.sleep(0))
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_all_steps_end_before_the_first_error_is_raised(overlap):
+    ended = []
+
+    async def step(name):
+        await asyncio.sleep(0)
+        ended.append(name)
+        raise ValueError(name)
+
+    with pytest.raises(ValueError, match="first"):
+        asyncio.run(threads.run_steps([step("first"), step("second")], overlap=overlap))
+    assert ended == ["first", "second"]
