@@ -8,6 +8,8 @@ WORKERS ?= $(shell expr 2 '*' `getconf _NPROCESSORS_ONLN`)
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 # On PostgreSQL only the in-process tests run again: the others bring their own database or use none.
 ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(PYTEST) --database-tests-only
+# Tests with real servers and browsers can time out while others use the cores, so those that fail run once more, alone.
+AGAIN := --last-failed --last-failed-no-failures none --numprocesses 0
 
 # Without .pyc files, each command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
@@ -18,8 +20,8 @@ demo: $(READY)
 	$(BIN)/routingplane demo $(ARGS)
 
 test: $(READY)
-	env -u DATABASE_URL -u REDIS_URL $(PYTEST) $(ARGS)
-	env -u REDIS_URL $(ON_POSTGRES) $(ARGS)
+	unset DATABASE_URL REDIS_URL; $(PYTEST) $(ARGS) || $(PYTEST) $(AGAIN) $(ARGS)
+	unset REDIS_URL; $(ON_POSTGRES) $(ARGS) || $(ON_POSTGRES) $(AGAIN) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

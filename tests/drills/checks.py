@@ -35,7 +35,7 @@ def no_process_has_died(deployment):
 def service_is_whole(calls, when, kinds=(*SERVING, "publish")):
     if missing := set(kinds) - {call.kind for call in calls if call.ok}:
         yield f"no {' or '.join(sorted(missing))} succeeded {when}"
-    yield from _some([call for call in calls if not call.ok], f"failed {when}")
+    yield from _some([call for call in calls if call.failed], f"failed {when}")
     yield from _some(
         [call for call in calls if call.kind == "route" and not call.body.get("in_trial")], f"had no trial {when}"
     )
@@ -56,7 +56,7 @@ def failure_table_holds(fault, calls):
         yield from _some(passed, "did not get 503 with no database")
     elif part == "redis":
         # The one report that cannot be taken is for a decision that is still in Redis.
-        failed = [call for call in calls if not call.ok and (call.kind, call.status) != ("settle unbudgeted", 503)]
+        failed = [call for call in calls if call.failed and (call.kind, call.status) != ("settle unbudgeted", 503)]
         yield from _some(failed, "failed with no Redis")
         # A full Redis can still add to the counts that it has.
         if fault.name != "fill-redis":

@@ -36,6 +36,12 @@ class Call:
         return self.status in (200, 202)
 
     @property
+    def failed(self):
+        """A crowding hold lasts two seconds. One whose cancellation was delayed for longer has rightly expired."""
+        too_late = (self.kind, self.status) == ("cancel", 409) and "expired" in self.body["error"]["message"]
+        return not (self.ok or too_late)
+
+    @property
     def seconds(self):
         return self.ended - self.started
 

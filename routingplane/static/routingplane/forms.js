@@ -26,15 +26,21 @@
     const { target: form, submitter } = event;
     const attribute = (name) => submitter?.getAttribute(`form${name}`) ?? form.getAttribute(name);
     if (event.defaultPrevented || attribute("method")?.toLowerCase() !== "post") return;
-    if (form.hasAttribute("aria-busy")) return event.preventDefault();
+    const answered = attribute("target") ? "elsewhere" : "here";
+    // A preview in another tab must not swallow the Save that follows it.
+    if (form.hasAttribute("aria-busy") && ["here", answered].includes(form.dataset.answered)) {
+      return event.preventDefault();
+    }
     notice.hidden = attribute("action") === notice.dataset.signOut || signedIn();
     if (!notice.hidden) return event.preventDefault();
 
     // Signing in again has changed the token.
     const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
     if (token && form.elements.csrfmiddlewaretoken) form.elements.csrfmiddlewaretoken.value = token;
+    release(form);
     form.setAttribute("aria-busy", "true");
-    timers.set(form, setTimeout(release, attribute("target") ? BUSY_MS.elsewhere : BUSY_MS.here, form));
+    form.dataset.answered = answered;
+    timers.set(form, setTimeout(release, BUSY_MS[answered], form));
   });
 
   // The page may stay because loading was stopped, or come back whole from the browser's history.
