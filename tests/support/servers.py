@@ -28,12 +28,12 @@ def scratch_directory():
 
 
 class Postgres(Process):
-    """`durable` keeps fsync on, as a benchmark must. Without it a killed server still loses nothing."""
+    """`durable` writes to disk as production does, for benchmarks. Without it a killed server still loses nothing."""
 
     stop_signal = signal.SIGINT  # SIGTERM waits for every client to leave
 
     def __init__(self, directory, *, durable=False):
-        self.port, self.data = free_port(), directory / "postgres"
+        self.port, self.data, self.durable = free_port(), directory / "postgres", durable
         self.url = f"postgres://routingplane@127.0.0.1:{self.port}/postgres"
         settings = {
             "listen_addresses": "127.0.0.1",
@@ -54,7 +54,9 @@ class Postgres(Process):
                 shutil.chown(path, DATABASE_OWNER["user"])
         if fresh:
             options = ["--username=routingplane", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-            options.append("--wal-segsize=1")  # a small directory is quick to copy
+            if not self.durable:
+                # A small directory is quick to copy. But it makes checkpoints sixteen times as frequent.
+                options.append("--wal-segsize=1")
             initdb = [programs.postgres_bin() / "initdb", *options, self.data]
             subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, cwd=self.data, **DATABASE_OWNER)
         # A killed server's number may linger as a zombie, which PostgreSQL takes for a live rival.
