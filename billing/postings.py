@@ -65,7 +65,7 @@ class Posting(msgspec.Struct):
         return Spender(self.user_id, self.key_id, self.metadata)
 
 
-class Guard(msgspec.Struct, array_like=True):
+class Guard(msgspec.Struct):
     """A balance that must have room for `needs`. With no `cap`, the budget's is read in the same transaction."""
 
     budget: int | None

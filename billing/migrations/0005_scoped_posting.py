@@ -13,10 +13,23 @@ SQLITE = [
     f"CREATE TRIGGER ledger_keeps_attribution BEFORE UPDATE OF {FIXED} ON billing_entry BEGIN SELECT RAISE(ABORT, 'The ledger is append-only'); END",
 ]
 
-ORDER = """
-CREATE TYPE billing_order AS (
+# The structs of billing/postings.py.
+TYPES = """
+CREATE TYPE billing_line AS (
+    kind text, held bigint, cost bigint, credits bigint, item text, billed_as text, policy_version int, detail jsonb,
+    held_credits bigint
+);
+CREATE TYPE billing_stub AS (
+    status text, amount bigint, policy_version int, due_at timestamptz, record text, credits bigint, queue text, needs bigint
+);
+CREATE TYPE billing_posting AS (
     decision_id text, revision int, project text, user_id text, now timestamptz, period_at timestamptz,
-    key_id text, requested text, metadata jsonb, prepaid boolean
+    lines billing_line[], ticket billing_stub, key_id text, requested text, metadata jsonb, prepaid boolean
+);
+CREATE TYPE billing_guard AS (budget bigint, cap bigint, balance text, queue text, needs bigint);
+CREATE TYPE billing_order AS (
+    posting billing_posting, guards billing_guard[], held bigint, cost bigint, held_credits bigint, credits bigint,
+    refused boolean
 )
 """
 
@@ -26,30 +39,35 @@ CREATE FUNCTION billing_book(batch jsonb) RETURNS jsonb LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     orders billing_order[];
+    postings billing_posting[];
     -- Pairs of an order's number and the id of a balance that it counts in, sorted by order.
     pair_orders int[];
     pair_balances bigint[];
-    pair int := 1;
-    -- The locked balances, as parallel arrays. They are changed here, and written once at the end.
+    pair int;
+    -- The locked balances, as parallel arrays.
     ids bigint[];
     names text[];
     is_wallet boolean[];
-    spents bigint[];
-    helds bigint[];
+    old_spents bigint[];
+    old_helds bigint[];
     lapses timestamptz[];
     caps jsonb;
     waiting text[];
-    woken text[] := '{}';
-    answers jsonb[] := '{}';
+    -- What the batch changes. It is worked out in memory, and each table is then written once.
+    spents bigint[];
+    helds bigint[];
+    booked billing_posting[];
+    woken text[];
+    answers jsonb[];
+    -- Moves, as "decision/revision", that others have booked, and those with this batch's own.
+    overtaken text[] := '{}';
+    moves text[];
     o billing_order;
-    given jsonb;
-    guard jsonb;
-    entry jsonb;
-    stub jsonb;
+    p billing_posting;
+    guard billing_guard;
     answer jsonb;
     slot int;
     the_cap bigint;
-    wanted bigint;
     room numeric;
     more_held bigint;
     more_spent bigint;
@@ -57,147 +75,166 @@ BEGIN
     -- billing/locks.py explains the locks and their order.
     PERFORM pg_advisory_xact_lock_shared(number::bigint) FROM jsonb_array_elements_text(batch->'locks') AS number;
 
-    orders := ARRAY(
-        SELECT ROW(
-            p.decision_id, p.revision, p.project, p.user_id, p.now, p.period_at,
-            CASE WHEN first.id IS NULL THEN p.key_id ELSE first.key_id END,
-            coalesce(first.requested, p.requested),
-            CASE WHEN first.id IS NULL THEN p.metadata ELSE first.metadata END,
-            coalesce(p.prepaid, false) OR first.held_credits IS NOT NULL
-        )::billing_order
-        FROM jsonb_array_elements(batch->'orders') WITH ORDINALITY AS sent(body, n)
-        CROSS JOIN jsonb_populate_record(NULL::billing_order, sent.body->'posting') AS p
-        LEFT JOIN LATERAL (
-            SELECT e.id, e.key_id, e.requested, e.metadata, e.held_credits FROM billing_entry e
-            WHERE p.revision IS DISTINCT FROM 0 AND e.decision_id = p.decision_id ORDER BY e.revision, e.line LIMIT 1
-        ) AS first ON true
-        ORDER BY sent.n
-    );
+    SELECT array_agg(sent), array_agg(ROW(
+        (posting).decision_id, (posting).revision, (posting).project, (posting).user_id, (posting).now,
+        (posting).period_at, (posting).lines, (posting).ticket,
+        CASE WHEN first.id IS NULL THEN (posting).key_id ELSE first.key_id END,
+        coalesce(first.requested, (posting).requested),
+        CASE WHEN first.id IS NULL THEN (posting).metadata ELSE first.metadata END,
+        coalesce((posting).prepaid, false) OR first.held_credits IS NOT NULL
+    )::billing_posting)
+    INTO orders, postings
+    FROM jsonb_populate_recordset(NULL::billing_order, batch->'orders') AS sent
+    -- A nested loop is the only way to run this join, so the orders keep their sequence.
+    LEFT JOIN LATERAL (
+        SELECT e.id, e.key_id, e.requested, e.metadata, e.held_credits FROM billing_entry e
+        WHERE (posting).revision IS DISTINCT FROM 0 AND e.decision_id = (posting).decision_id
+        ORDER BY e.revision, e.line LIMIT 1
+    ) AS first ON true;
     PERFORM pg_advisory_xact_lock_shared(hashtext(k.project), hashtext(k.key_id))
-    FROM (SELECT DISTINCT project, key_id FROM unnest(orders) WHERE key_id IS NOT NULL ORDER BY 1, 2) AS k;
+    FROM (SELECT DISTINCT project, key_id FROM unnest(postings) WHERE key_id IS NOT NULL ORDER BY 1, 2) AS k;
 
-    SELECT array_agg(p.ordinality ORDER BY p.ordinality), array_agg(touched.id ORDER BY p.ordinality)
+    SELECT array_agg(one.ordinality ORDER BY one.ordinality), array_agg(touched.id ORDER BY one.ordinality)
     INTO pair_orders, pair_balances
-    FROM unnest(orders) WITH ORDINALITY AS p, LATERAL (
+    FROM unnest(postings) WITH ORDINALITY AS one, LATERAL (
         SELECT b.id FROM billing_balance b
-        WHERE b.project = p.project AND b.user_id IN ('', p.user_id) AND b.ends > p.period_at AND b.starts <= p.period_at
+        WHERE b.project = one.project AND b.user_id IN ('', one.user_id)
+            AND b.ends > one.period_at AND b.starts <= one.period_at
         UNION ALL
         SELECT scoped.id FROM (
-            SELECT f.id::text, CASE f.per WHEN 'user' THEN p.user_id WHEN 'key' THEN p.key_id ELSE '' END
+            SELECT f.id::text, CASE f.per WHEN 'user' THEN one.user_id WHEN 'key' THEN one.key_id ELSE '' END
             FROM billing_filter f
-            WHERE f.project = p.project
-                AND (f."only"->'users' IS NULL OR f."only"->'users' ? p.user_id)
-                AND (f."only"->'keys' IS NULL OR f."only"->'keys' ? p.key_id)
+            WHERE f.project = one.project
+                AND (f."only"->'users' IS NULL OR f."only"->'users' ? one.user_id)
+                AND (f."only"->'keys' IS NULL OR f."only"->'keys' ? one.key_id)
                 AND NOT EXISTS (
                     SELECT FROM jsonb_each(f."only"->'metadata') AS tag
-                    WHERE (tag.value ? (p.metadata->>tag.key)) IS NOT TRUE
+                    WHERE (tag.value ? (one.metadata->>tag.key)) IS NOT TRUE
                 )
             UNION ALL
-            SELECT 'wallet', p.user_id WHERE p.prepaid
+            SELECT 'wallet', one.user_id WHERE one.prepaid
         ) AS s(scope, holder), LATERAL (
             SELECT b.id FROM billing_balance b
-            WHERE b.project = p.project AND b.scope = s.scope AND b.scope > '' AND b.holder = s.holder
-                AND b.ends > p.period_at AND b.starts <= p.period_at
+            WHERE b.project = one.project AND b.scope = s.scope AND b.scope > '' AND b.holder = s.holder
+                AND b.ends > one.period_at AND b.starts <= one.period_at
             OFFSET 0
         ) AS scoped
         OFFSET 0
     ) AS touched;
 
-    SELECT array_agg(id), array_agg(scope = 'wallet'), array_agg(spent), array_agg(held), array_agg(lapses_at), array_agg(
-        concat_ws('/', project, scope, date_part('epoch', starts)::bigint, date_part('epoch', ends)::bigint, coalesce(user_id, holder))
-    )
-    INTO ids, is_wallet, spents, helds, lapses, names
-    FROM (SELECT * FROM billing_balance WHERE id = ANY(pair_balances) ORDER BY id FOR NO KEY UPDATE) AS locked;
+    IF pair_balances IS NOT NULL THEN
+        SELECT array_agg(id), array_agg(scope = 'wallet'), array_agg(spent), array_agg(held), array_agg(lapses_at), array_agg(
+            concat_ws('/', project, scope, date_part('epoch', starts)::bigint, date_part('epoch', ends)::bigint, coalesce(user_id, holder))
+        )
+        INTO ids, is_wallet, old_spents, old_helds, lapses, names
+        FROM (SELECT * FROM billing_balance WHERE id = ANY(pair_balances) ORDER BY id FOR NO KEY UPDATE) AS locked;
 
-    SELECT (
-        SELECT jsonb_object_agg(b.id, b.cap) FROM billing_budget b
-        WHERE b.id = ANY(ARRAY(SELECT jsonb_array_elements_text(batch->'budgets')::bigint))
-    ), ARRAY(
-        SELECT p.project FROM (SELECT DISTINCT project FROM unnest(orders)) AS p,
-        LATERAL (SELECT FROM billing_ticket t WHERE t.project = p.project AND t.status = 'paused' LIMIT 1) AS paused
-    ) INTO caps, waiting;
+        waiting := ARRAY(
+            SELECT one.project FROM (SELECT DISTINCT project FROM unnest(postings)) AS one,
+            LATERAL (SELECT FROM billing_ticket t WHERE t.project = one.project AND t.status = 'paused' LIMIT 1) AS paused
+        );
+    END IF;
+    IF batch->'budgets' <> '[]' THEN
+        SELECT jsonb_object_agg(b.id, b.cap) INTO caps FROM billing_budget b
+        WHERE b.id = ANY(ARRAY(SELECT jsonb_array_elements_text(batch->'budgets')::bigint));
+    END IF;
 
-    FOR n IN 1 .. cardinality(orders) LOOP
-        o := orders[n];
-        given := batch->'orders'->(n - 1);
-        answer := CASE WHEN given ? 'refused' THEN '[-1]'::jsonb END;
+    -- This repeats only if a move turns out to be booked already.
+    LOOP
+        spents := old_spents; helds := old_helds; moves := overtaken; pair := 1;
+        booked := '{}'; woken := '{}'; answers := '{}';
 
-        -- A guard is [budget, cap, balance, queue, needs].
-        FOR g IN 0 .. jsonb_array_length(given->'guards') - 1 LOOP
-            EXIT WHEN answer IS NOT NULL;
-            guard := given->'guards'->g;
-            CONTINUE WHEN guard->>0 IS NOT NULL AND caps->(guard->>0) IS NULL;
-            slot := array_position(names, guard->>2);
-            IF slot IS NULL OR lapses[slot] <= o.now THEN
-                answer := jsonb_build_array(g);
-                EXIT;
+        FOR n IN 1 .. cardinality(orders) LOOP
+            o := orders[n];
+            p := postings[n];
+            answer := CASE WHEN o.refused THEN '[-1]'::jsonb END;
+
+            FOR g IN 1 .. cardinality(o.guards) LOOP
+                EXIT WHEN answer IS NOT NULL;
+                guard := o.guards[g];
+                CONTINUE WHEN guard.budget IS NOT NULL AND caps->guard.budget::text IS NULL;
+                slot := array_position(names, guard.balance);
+                IF slot IS NULL OR lapses[slot] <= p.now THEN
+                    answer := jsonb_build_array(g - 1);
+                    EXIT;
+                END IF;
+                the_cap := coalesce(guard.cap, (caps->guard.budget::text)::bigint);
+                room := the_cap::numeric - spents[slot] - helds[slot];
+                -- A newcomer gets only what is left after the paused work that now fits.
+                IF guard.needs > 0 AND guard.needs <= room AND p.revision = 0 AND p.project = ANY(waiting) THEN
+                    room := room - (
+                        SELECT coalesce(sum(t.needs), 0) FROM billing_ticket t
+                        WHERE t.project = p.project AND t.status = 'paused' AND t.queue = guard.queue AND t.needs <= room::bigint
+                    );
+                END IF;
+                IF guard.needs > room THEN
+                    answer := jsonb_build_array(g - 1, the_cap, spents[slot], helds[slot]);
+                END IF;
+            END LOOP;
+
+            IF answer IS NULL AND cardinality(p.lines) > 0 AND p.revision IS NOT NULL THEN
+                IF p.decision_id || '/' || p.revision = ANY(moves) THEN
+                    answer := '[-1]';
+                ELSE
+                    moves := array_append(moves, p.decision_id || '/' || p.revision);
+                END IF;
             END IF;
-            the_cap := coalesce(guard->>1, caps->>(guard->>0));
-            wanted := guard->>4;
-            room := the_cap::numeric - spents[slot] - helds[slot];
-            -- A newcomer gets only what is left after the paused work that now fits.
-            IF wanted > 0 AND wanted <= room AND o.revision = 0 AND o.project = ANY(waiting) THEN
-                room := room - (
-                    SELECT coalesce(sum(t.needs), 0) FROM billing_ticket t
-                    WHERE t.project = o.project AND t.status = 'paused' AND t.queue = guard->>3 AND t.needs <= room::bigint
-                );
+
+            WHILE pair_orders[pair] = n LOOP
+                slot := array_position(ids, pair_balances[pair]);
+                pair := pair + 1;
+                CONTINUE WHEN answer IS NOT NULL OR slot IS NULL;
+                more_held := CASE WHEN is_wallet[slot] THEN o.held_credits ELSE o.held END;
+                more_spent := CASE WHEN is_wallet[slot] THEN o.credits ELSE o.cost END;
+                helds[slot] := helds[slot] + more_held;
+                spents[slot] := spents[slot] + more_spent;
+                IF more_held + more_spent < 0 AND p.project = ANY(waiting) THEN
+                    woken := woken || p.project;
+                END IF;
+            END LOOP;
+
+            IF answer IS NULL THEN
+                booked := array_append(booked, p);
+                IF (p.ticket).status = 'paused' THEN
+                    woken := woken || p.project;
+                END IF;
             END IF;
-            IF wanted > room THEN
-                answer := jsonb_build_array(g, the_cap, spents[slot], helds[slot]);
-            END IF;
+            answers := array_append(answers, answer);
         END LOOP;
 
-        FOR l IN 0 .. jsonb_array_length(given->'posting'->'lines') - 1 LOOP
-            EXIT WHEN answer IS NOT NULL;
-            entry := given->'posting'->'lines'->l;
+        BEGIN
             INSERT INTO billing_entry (
                 created_at, period_at, project, user_id, decision_id, revision, line, kind, held, cost, credits,
                 item, billed_as, policy_version, detail, key_id, requested, metadata, held_credits, wallet
-            ) VALUES (
-                o.now, o.period_at, o.project, o.user_id, o.decision_id, o.revision, l, entry->>'kind',
-                (entry->>'held')::bigint, (entry->>'cost')::bigint, (entry->>'credits')::bigint,
-                entry->>'item', entry->>'billed_as', (entry->>'policy_version')::int, nullif(entry->'detail', 'null'),
-                o.key_id, o.requested, o.metadata,
-                CASE WHEN o.prepaid THEN coalesce((entry->>'held_credits')::bigint, 0) END,
-                CASE WHEN o.prepaid THEN -coalesce((entry->>'credits')::bigint, 0) END
-            ) ON CONFLICT DO NOTHING;
-            -- The first line decides between two changes from the same state.
-            IF NOT FOUND THEN
-                answer := '[-1]';
-            END IF;
-        END LOOP;
-
-        WHILE pair_orders[pair] = n LOOP
-            slot := array_position(ids, pair_balances[pair]);
-            pair := pair + 1;
-            CONTINUE WHEN answer IS NOT NULL OR slot IS NULL;
-            more_held := given->>(CASE WHEN is_wallet[slot] THEN 'held_credits' ELSE 'held' END);
-            more_spent := given->>(CASE WHEN is_wallet[slot] THEN 'credits' ELSE 'cost' END);
-            helds[slot] := helds[slot] + more_held;
-            spents[slot] := spents[slot] + more_spent;
-            IF more_held + more_spent < 0 AND o.project = ANY(waiting) THEN
-                woken := woken || o.project;
-            END IF;
-        END LOOP;
-
-        stub := given->'posting'->'ticket';
-        IF answer IS NULL AND stub <> 'null' THEN
-            INSERT INTO billing_ticket (
-                id, project, user_id, status, revision, amount, policy_version, due_at, audited, record, credits, queue, needs
-            ) VALUES (
-                o.decision_id, o.project, o.user_id, stub->>'status', o.revision, (stub->>'amount')::bigint,
-                (stub->>'policy_version')::int, (stub->>'due_at')::timestamptz, false, stub->>'record',
-                (stub->>'credits')::bigint, stub->>'queue', (stub->>'needs')::bigint
             )
-            ON CONFLICT (id) DO UPDATE SET status = excluded.status, revision = excluded.revision, amount = excluded.amount,
-                policy_version = excluded.policy_version, due_at = excluded.due_at, audited = false, record = excluded.record,
-                credits = excluded.credits, queue = excluded.queue, needs = excluded.needs;
-            IF stub->>'status' = 'paused' THEN
-                woken := woken || o.project;
+            SELECT b.now, b.period_at, b.project, b.user_id, b.decision_id, b.revision, l.ordinality - 1, l.kind, l.held,
+                l.cost, l.credits, l.item, l.billed_as, l.policy_version, l.detail, b.key_id, b.requested, b.metadata,
+                CASE WHEN b.prepaid THEN coalesce(l.held_credits, 0) END,
+                CASE WHEN b.prepaid THEN -coalesce(l.credits, 0) END
+            FROM unnest(booked) AS b, unnest(b.lines) WITH ORDINALITY AS l;
+            EXIT;
+        EXCEPTION WHEN unique_violation THEN
+            -- The first line decides between two changes from the same state.
+            moves := ARRAY(
+                SELECT b.decision_id || '/' || b.revision FROM unnest(booked) AS b
+                JOIN billing_entry e ON (e.decision_id, e.revision, e.line) = (b.decision_id, b.revision, 0)
+            );
+            IF moves <@ overtaken THEN
+                RAISE;
             END IF;
-        END IF;
-        answers := array_append(answers, answer);
+            overtaken := overtaken || moves;
+        END;
     END LOOP;
+
+    INSERT INTO billing_ticket (
+        id, project, user_id, status, revision, amount, policy_version, due_at, audited, record, credits, queue, needs
+    )
+    SELECT DISTINCT ON (decision_id) decision_id, project, user_id, (ticket).status, revision, (ticket).amount,
+        (ticket).policy_version, (ticket).due_at, false, (ticket).record, (ticket).credits, (ticket).queue, (ticket).needs
+    FROM unnest(booked) WITH ORDINALITY WHERE (ticket).status IS NOT NULL ORDER BY decision_id, ordinality DESC
+    ON CONFLICT (id) DO UPDATE SET status = excluded.status, revision = excluded.revision, amount = excluded.amount,
+        policy_version = excluded.policy_version, due_at = excluded.due_at, audited = false, record = excluded.record,
+        credits = excluded.credits, queue = excluded.queue, needs = excluded.needs;
 
     IF ids IS NOT NULL THEN
         UPDATE billing_balance b
@@ -243,13 +280,13 @@ BEGIN
         IF status = 'run' THEN
             posting := posting || jsonb_build_object('metadata', (posting->'ticket'->>'record')::json->'request'->'metadata');
         END IF;
-        SELECT coalesce(jsonb_agg(jsonb_build_array(
-            g->'budget', NULL,
-            concat_ws(
+        SELECT coalesce(jsonb_agg(jsonb_build_object(
+            'budget', g->'budget',
+            'balance', concat_ws(
                 '/', posting->>'project', '', date_part('epoch', (g->>'starts')::timestamptz)::bigint,
                 date_part('epoch', (g->>'ends')::timestamptz)::bigint, g->>'holder'
             ),
-            concat_ws('/', g->>'budget', g->>'holder'), given->'held'
+            'queue', concat_ws('/', g->>'budget', g->>'holder'), 'needs', given->'held'
         ) ORDER BY n), '[]'), budgets || coalesce(jsonb_agg(g->'budget'), '[]')
         INTO guards, budgets FROM jsonb_array_elements(given->'guards') WITH ORDINALITY AS sent(g, n);
         given := given || jsonb_build_object(
@@ -273,7 +310,7 @@ POSTGRES = [
     FOR EACH ROW EXECUTE FUNCTION billing_refuse()
     """,
     "ALTER TABLE billing_wakeup SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000)",
-    ORDER,
+    TYPES,
     BOOK,
     PREVIOUS_RELEASE,
     "DROP FUNCTION billing_post",
