@@ -8,6 +8,7 @@ the same tests cover both.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 import msgspec
 
@@ -27,7 +28,7 @@ from billing.postings import (
     balance_name,
 )
 from billing.scopes import Spender
-from routingplane.core import database, threads
+from routingplane.core import database, loop_database, threads
 from routingplane.core.errors import Busy, Invalid
 from routingplane.core.queues import CommitQueue
 
@@ -102,23 +103,37 @@ def _order(posting: Posting, limits: Sequence[Limit]) -> Order:
 
 @database.required()
 def _book(orders: list[Order], lock_wait_ms: int | None) -> list[Answer]:
-    # In the order of their ids: oldest first, and two batches with the same decisions cannot deadlock.
-    ranks = sorted(range(len(orders)), key=lambda n: orders[n].posting.decision_id)
-    ranked = [orders[n] for n in ranks]
+    ranked = _oldest_first(orders)
     if database.is_postgres():
-        batch = {
-            "locks": locks.for_postings({(each.posting.project, each.posting.user_id) for each in orders}),
-            "budgets": {guard.budget for each in orders for guard in each.guards if guard.budget},
-            "orders": ranked,
-        }
-        answers = msgspec.json.decode(database.call("billing_book", msgspec.json.encode(batch), lock_wait_ms))
+        answers = msgspec.json.decode(database.call("billing_book", _batch(ranked), lock_wait_ms))
     else:
         answers = sqlite_ledger.book(ranked)
-    by_rank = dict(zip(ranks, answers, strict=True))
-    return [by_rank[n] for n in range(len(orders))]
+    return _in_order_of(orders, ranked, answers)
 
 
-_orders = CommitQueue(_book)
+async def _book_on_loop(orders: list[Order], lock_wait_ms: int) -> list[Answer]:
+    ranked = _oldest_first(orders)
+    answers = await loop_database.call("billing_book", _batch(ranked), lock_wait_ms)
+    return _in_order_of(orders, ranked, msgspec.json.decode(answers))
+
+
+_orders = CommitQueue(_book, _book_on_loop)
+
+
+def _oldest_first(orders: list[Order]) -> list[Order]:
+    """In the order of their ids, so two batches with the same decisions cannot deadlock."""
+    return sorted(orders, key=attrgetter("posting.decision_id"))
+
+
+def _in_order_of(orders: list[Order], ranked: list[Order], answers: list[Answer]) -> list[Answer]:
+    found = dict(zip(map(id, ranked), answers, strict=True))
+    return [found[id(each)] for each in orders]
+
+
+def _batch(orders: list[Order]) -> bytes:
+    held = locks.for_postings({(each.posting.project, each.posting.user_id) for each in orders})
+    budgets = {guard.budget for each in orders for guard in each.guards if guard.budget}
+    return msgspec.json.encode({"locks": held, "budgets": budgets, "orders": orders})
 
 
 def _is_unready(answer: Answer) -> bool:

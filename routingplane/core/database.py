@@ -23,9 +23,9 @@ from routingplane.core.language import Phrase
 log = logging.getLogger(__name__)
 # InternalError is how PostgreSQL says that it is read-only, or that it has ended a silent transaction.
 OUTAGE = (OperationalError, InterfaceError, InternalError)
-_CONTENTION = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
+CONTENTION = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
 # A process that freezes, or whose host vanishes, must not keep its locks, nor the others wait for them without end.
-_SESSION = """
+SESSION = """
     SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '60s';
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3
 """
@@ -33,8 +33,8 @@ _SESSION = """
 _down = False
 _recoveries = 0
 _thread = threading.local()
-# Django's objects, not psycopg's: Django queries on a new connection before it tells anyone of it.
-_links: "weakref.WeakSet[Any]" = weakref.WeakSet()
+# Owners of connections, not psycopg's own objects: Django queries on a new connection before it tells anyone of it.
+links: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def is_postgres() -> bool:
@@ -43,6 +43,11 @@ def is_postgres() -> bool:
 
 def is_down() -> bool:
     return _down
+
+
+def recoveries() -> int:
+    """How often the database has come back. A connection from before that is dead."""
+    return _recoveries
 
 
 def mark(*, down: bool) -> None:
@@ -55,6 +60,10 @@ def mark(*, down: bool) -> None:
 
 def unavailable() -> Unavailable:
     return Unavailable(Phrase("The database cannot be reached. Try again shortly."), retry_after=1)
+
+
+def busy() -> Busy:
+    return Busy(Phrase("Other work is holding a lock that this request needs. Try again shortly."), retry_after=1)
 
 
 def check_writable() -> None:
@@ -70,7 +79,7 @@ def drop_stale_connection() -> None:
     """A connection from before an outage is dead, though it does not know that until it is used."""
     if not hasattr(_thread, "recoveries"):
         _thread.recoveries = 0
-        _links.add(connections["default"])
+        links.add(connections["default"])
     if _thread.recoveries != _recoveries:
         _thread.recoveries = _recoveries
         if not connection.in_atomic_block:
@@ -81,8 +90,8 @@ def refusal_for(error: Exception) -> Unavailable:
     """What to tell a caller about one of the `OUTAGE` errors. Call it in the thread that met the error."""
     cause = error.__cause__
     locked = getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-    if locked or isinstance(cause, _CONTENTION):
-        return Busy(Phrase("Other work is holding a lock that this request needs. Try again shortly."), retry_after=1)
+    if locked or isinstance(cause, CONTENTION):
+        return busy()
     log.warning("A query failed: %s", type(error).__name__)
     if not connection.in_atomic_block:
         connection.close()
@@ -114,16 +123,16 @@ def call(function: str, argument: bytes, lock_wait_ms: int | None = None) -> str
 
 def hang_up() -> None:
     """Wake every thread that is waiting on a frozen server, which no timeout of the server's own would do."""
-    for each in list(_links):
+    for each in list(links):
         with suppress(Exception), socket.socket(fileno=os.dup(each.connection.fileno())) as twin:
             twin.shutdown(socket.SHUT_RDWR)
 
 
 def _set_up(connection: Any, **_: Any) -> None:
     if connection.vendor == "postgresql":
-        _links.add(connection)
+        links.add(connection)
         with connection.wrap_database_errors:
-            connection.connection.execute(_SESSION)
+            connection.connection.execute(SESSION)
 
 
 connection_created.connect(_set_up)

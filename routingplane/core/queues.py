@@ -8,12 +8,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
 from cachetools import TTLCache
+from psycopg import DatabaseError
 
-from routingplane.core import threads
+from routingplane.core import database, threads
 from routingplane.core.errors import Busy, Unavailable
 
 A = TypeVar("A")
@@ -82,11 +84,17 @@ class CommitQueue(Generic[A, R]):
     `commit_all(items, lock_wait_ms)` writes the items in one transaction, and raises `Busy` if a lock takes longer.
     Each project then tries again in a queue of its own. The one whose lock it was stays there for a while, so that
     it delays nobody else. `lock_wait_ms` is None for a caller that waits in its own thread.
+
+    On PostgreSQL the shared commit is `on_loop`, if that is given, which does the same without a thread.
     """
 
-    def __init__(self, commit_all: Callable[[list[A], int | None], Sequence[R | Exception]]) -> None:
-        self._commit_all = commit_all
-        self._shared = BatchQueue(partial(self._commit, SHARED_LOCK_WAIT_MS), _shared_commits)
+    def __init__(
+        self,
+        commit_all: Callable[[list[A], int | None], Sequence[R | Exception]],
+        on_loop: Callable[[list[A], int], Awaitable[Sequence[R | Exception]]] | None = None,
+    ) -> None:
+        self._commit_all, self._on_loop = commit_all, on_loop
+        self._shared = BatchQueue(partial(self._commit, SHARED_LOCK_WAIT_MS), on_loop=self._commit_shared)
         self._inline = BatchQueue(partial(self._commit, None))
         self._own: dict[str, BatchQueue[A, R]] = {}
         self._users: dict[str, int] = defaultdict(int)
@@ -101,6 +109,13 @@ class CommitQueue(Generic[A, R]):
             except Busy:
                 pass
         return await self._submit_apart(project, item)
+
+    async def _commit_shared(self, items: list[A]) -> Sequence[R | Exception]:
+        if self._on_loop and database.is_postgres():
+            # The thread finds the item at fault in a batch that is refused.
+            with suppress(DatabaseError):
+                return await self._on_loop(items, SHARED_LOCK_WAIT_MS)
+        return await _shared_commits.run(self._commit, SHARED_LOCK_WAIT_MS, items)
 
     async def _submit_apart(self, project: str, item: A) -> R:
         if project not in self._own:

@@ -15,7 +15,7 @@ from django.urls import get_resolver
 
 from routingplane.access import last_use
 from routingplane.audit import tracing
-from routingplane.core import http, memory, polling, redis
+from routingplane.core import http, loop_database, memory, polling, redis
 from routingplane.core.jobs import JOBS
 from routingplane.core.schedule import Schedule
 from routingplane.gateway import app as gateway
@@ -47,6 +47,7 @@ async def run(receive: http.Receive, send: http.Send) -> None:
     await gateway.shut_down()
     await closed
     schedule.stop()
+    await loop_database.close()
     await asyncio.to_thread(tracing.shut_down)
     await send({"type": "lifespan.shutdown.complete"})
 

@@ -1,5 +1,6 @@
 """Fixtures for tests that run inside this process, on Django's test database."""
 
+import asyncio
 import json
 import sqlite3
 import subprocess
@@ -15,6 +16,7 @@ from django.test import Client
 from routingplane.access import key_management, keys
 from routingplane.access.key_management import KeyTerms
 from routingplane.access.models import ApiKey, KeyEvent
+from routingplane.core import loop_database
 from rules import publish
 from rules.engine.document import parse
 from tests.support.deployment import COMMAND, clean_environment
@@ -68,6 +70,13 @@ def django_db_modify_db_settings(django_db_modify_db_settings_parallel_suffix):
             migrated.backup(connection.connection)
 
     connection_created.connect(restore, weak=False)
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    yield
+    # An open connection would keep the test database from being dropped.
+    asyncio.run(loop_database.close())
 
 
 @pytest.fixture
