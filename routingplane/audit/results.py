@@ -16,7 +16,7 @@ from routingplane.audit.aggregate import HOUR, Cell, Sums, note, tally
 from routingplane.audit.models import Result
 from routingplane.audit.record import Record, decode
 from routingplane.audit.rows import COLUMNS, WITHOUT_RECORD, Row, row
-from routingplane.core.bulk import Insert
+from routingplane.core.bulk import IdIn, Insert
 from rules import snapshot
 from rules.engine.vocabulary import SYSTEM_PROVIDER
 from trials import counter
@@ -29,7 +29,7 @@ def _locked(ids: Iterable[str], columns: tuple[str, ...] = WITHOUT_RECORD) -> di
     """In order of id, so that two writers cannot deadlock."""
     if not (ids := list(ids)):
         return {}
-    found = Result.objects.filter(id__in=ids).order_by("id").select_for_update().values_list(*columns)
+    found = Result.objects.filter(IdIn(ids)).order_by("id").select_for_update().values_list(*columns)
     return {values[0]: Row(*values) for values in found}
 
 

@@ -19,10 +19,16 @@ from routingplane.audit import results, stream
 from routingplane.audit.models import Refused, Result
 from routingplane.audit.record import LEASE, Record, decode, encode
 from routingplane.core import database, redis
+from routingplane.core.bulk import IdIn, Insert
 
 log = logging.getLogger(__name__)
 BATCH = 500
 TURN_SECONDS = 5
+_add_tickets = Insert(
+    Ticket,
+    ("id", "project", "user_id", "status", "revision", "amount", "policy_version", "due_at", "audited", "record"),
+    "DO NOTHING",
+)
 
 
 def drain() -> None:
@@ -57,9 +63,9 @@ def _release(tickets: list[tuple[str, int, str]]) -> None:
     # A ticket that has moved on meanwhile has another revision, and stays for the next turn.
     for revision, ids in by_revision.items():
         # So does one that is moving now: waiting for it while holding others could deadlock with a batch of postings.
-        free = Ticket.objects.filter(id__in=ids, revision=revision).select_for_update(skip_locked=True)
+        free = Ticket.objects.filter(IdIn(ids), revision=revision).select_for_update(skip_locked=True)
         with database.brief():
-            written = Ticket.objects.filter(id__in=list(free.values_list("id", flat=True)))
+            written = Ticket.objects.filter(IdIn(free.values_list("id", flat=True)))
             if written.filter(due_at=None).delete()[0] < len(ids):
                 written.update(audited=True)
 
@@ -70,24 +76,14 @@ def _lease(records: list[Record]) -> None:
     calls = [each.id for each in newest.values() if each.by_gateway and each.status == "run" and not each.revision]
     if not (calls := [each for each in calls if newest[each].held is None]):
         return
-    running = Result.objects.filter(id__in=calls, status="run").order_by("id").values_list("id", flat=True)
+    running = Result.objects.filter(IdIn(calls), status="run").order_by("id").values_list("id", flat=True)
     due_at = timezone.now() + LEASE
-    Ticket.objects.bulk_create((_ticket(newest[each], due_at) for each in running), ignore_conflicts=True)
+    _add_tickets([_ticket(newest[each], due_at) for each in running])
 
 
-def _ticket(record: Record, due_at: datetime) -> Ticket:
-    return Ticket(
-        id=record.id,
-        project=record.project,
-        user_id=record.request.user_id or "",
-        status=record.status,
-        revision=record.revision,
-        amount=0,
-        policy_version=record.policy_version,
-        due_at=due_at,
-        audited=True,
-        record=encode(record).decode(),
-    )
+def _ticket(record: Record, due_at: datetime) -> tuple[object, ...]:
+    user_id, text = record.request.user_id or "", encode(record).decode()
+    return record.id, record.project, user_id, "run", 0, 0, record.policy_version, due_at, True, text
 
 
 def _write(batch: list[tuple[str, bytes]]) -> None:

@@ -1,12 +1,12 @@
-"""Inserts many rows at once, without the ORM's cost for each value."""
+"""Inserts and finds many rows at once, without the ORM's cost for each value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
 from django.db import connection
-from django.db.models import Model
+from django.db.models import F, Lookup, Model
 
 from routingplane.core import database
 
@@ -19,6 +19,21 @@ _POSTGRES_TYPES = {
     "UUIDField": "uuid",
 }
 _encode = msgspec.json.Encoder().encode
+
+
+class IdIn(Lookup):
+    """A filter like `id__in`, with the ids in one parameter. They have no control characters."""
+
+    prepare_rhs = False
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        super().__init__(F("id"), _encode(list(ids)).decode())
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        column, _ = self.process_lhs(compiler, connection)
+        if connection.vendor == "postgresql":
+            return f"{column} = ANY(%s::text[])", [f"{{{self.rhs[1:-1]}}}"]
+        return f"{column} IN (SELECT value FROM json_each(%s))", [self.rhs]
 
 
 class Insert:
