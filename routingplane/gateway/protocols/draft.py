@@ -106,7 +106,7 @@ class Draft:
 
     def _call(self, call: ToolCall, call_id: str) -> ToolCall:
         namespace = call.namespace
-        if (namespace, call.name) not in self._known and (None, call.name) in self._known:
+        if namespace and (namespace, call.name) not in self._known and (None, call.name) in self._known:
             namespace = None
         seal = call.seal if call.seal and call.seal.maker == self._maker else None
         self.signed |= seal is not None
@@ -130,7 +130,7 @@ class Draft:
                 if isinstance(part, ToolCall):
                     parts.append(self._call(part, pairing.call(part.id)))
                 elif isinstance(part, ToolResult):
-                    kept = [each for each in part.parts if self._carried(each)]
+                    kept = list(filter(self._carried, part.parts))
                     if slot := pairing.slot_for(part.id):
                         slot.result = ToolResult(slot.id, kept, part.failed, part.mark or _last_mark(kept))
                     else:
@@ -141,7 +141,8 @@ class Draft:
                         self.signed = True
                 elif self._carried(part):
                     parts.append(part)
-            self._add(turn.role, parts)
+            if parts:
+                self._add(turn.role, parts)
         end_calls()
         for turn, slots in results:
             turn.parts[:0] = [slot.result or ToolResult(slot.id, [Text(NO_RESULT)]) for slot in slots]
@@ -149,7 +150,8 @@ class Draft:
             self.start_with_user()
 
     def _add(self, role: Role, parts: list[Part]) -> None:
-        if role != "user" and any(isinstance(part, Media) for part in parts):
+        kinds = set(map(type, parts))
+        if role != "user" and Media in kinds:
             # Only a user may show media.
             media: list[Part] = [part for part in parts if isinstance(part, Media)]
             self._add(role, [part for part in parts if not isinstance(part, Media)])
@@ -165,7 +167,7 @@ class Draft:
         role = "user" if role == "system" and not self._form.system_turns else role
         if self.turns and self.turns[-1].role == role:
             self.turns[-1].parts += parts
-        elif parts and not all(isinstance(part, Thinking) for part in parts):
+        elif parts and kinds != {Thinking}:
             self.turns.append(Turn(role, parts))
 
     def place_marks(self) -> None:
@@ -181,10 +183,17 @@ class Draft:
 
 
 def _last_mark(parts: list[Text | Media]) -> Mark | None:
-    return next((part.mark for part in reversed(parts) if part.mark), None)
+    for part in reversed(parts):
+        if part.mark:
+            return part.mark
+    return None
 
 
 def result_text(result: ToolResult, *, flagged: bool) -> str:
     """A result's text. `flagged` is false where the protocol has no other way to say that the call failed."""
-    text = "\n\n".join([part.text for part in result.parts if isinstance(part, Text)])
+    parts = result.parts
+    if len(parts) == 1 and isinstance(parts[0], Text):
+        text = parts[0].text
+    else:
+        text = "\n\n".join([part.text for part in parts if isinstance(part, Text)])
     return f"Error: {text}" if result.failed and not flagged and "error" not in text[:24].lower() else text

@@ -1,6 +1,8 @@
 """A caller's request, with what routing needs to know of it."""
 
 from hashlib import sha256
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Raw, Struct
 
@@ -25,6 +27,7 @@ from rules.engine.vocabulary import MAX_COUNT, MAX_ID, Effort, Summary
 # Providers wrap tool schemas in instructions of their own.
 TOOL_PREAMBLE_TOKENS = 400
 _PER_TURN = 4
+_ROLE = attrgetter("role")
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"thread-id", b"session-id", b"session_id")
 
 
@@ -84,8 +87,7 @@ class Incoming(Struct):
     @property
     def turns(self) -> int:
         """How often the assistant has answered so far."""
-        roles = [turn.role for turn in self.request.turns]
-        return sum(role == "assistant" != before for before, role in zip([None, *roles], roles, strict=False))
+        return [role for role, _ in groupby(map(_ROLE, self.request.turns))].count("assistant")
 
     @property
     def in_tool_loop(self) -> bool:
@@ -108,7 +110,9 @@ class Incoming(Struct):
                     texts.append(part.text)
                     asks = turn.role == "user"
                 elif isinstance(part, ToolResult):
-                    texts += [each.text for each in part.parts if isinstance(each, Text)]
+                    for each in part.parts:
+                        if isinstance(each, Text):
+                            texts.append(each.text)
             if asks:
                 question = slice(start, len(texts))
         return "\n".join(texts[question] + texts[: question.start] + texts[question.stop :])
@@ -140,7 +144,8 @@ class Incoming(Struct):
         for turn in turns:
             for part in turn.parts:
                 said = part.text if isinstance(part, Text) else part.data or part.url if isinstance(part, Media) else ""
-                found.update(f"\0{turn.role}\0{said}".encode())
+                found.update(f"\0{turn.role}\0".encode())
+                found.update((said or "").encode())
         return found.digest()[:16]
 
     def _tool_tokens(self) -> int:

@@ -1,7 +1,7 @@
 """Tool calls and their results, with ids that a provider takes. The same history is always repaired the same way."""
 
 import re
-from collections import Counter, deque
+from collections import deque
 from hashlib import sha256
 from typing import Generic, TypeVar
 
@@ -36,7 +36,7 @@ class Pairing(Generic[T]):
 
     def __init__(self, pattern: re.Pattern[str], *, unique: bool) -> None:
         self._pattern, self._unique = pattern, unique
-        self._seen = Counter[str]()
+        self._seen: dict[str, int] = {}
         self._waiting: dict[str, deque[Slot[T]]] = {}
         self._turn: list[Slot[T]] = []
         self._in_turn: set[str] = set()

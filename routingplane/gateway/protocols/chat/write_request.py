@@ -103,7 +103,7 @@ def _prose(texts: list[Text], marks: bool) -> Any:
     """As plain text where it can be, since not every server takes a list outside a user's message."""
     if marks and any(text.mark for text in texts):
         return [_block(text, marks) for text in texts]
-    return "\n\n".join([text.text for text in texts])
+    return texts[0].text if len(texts) == 1 else "\n\n".join([text.text for text in texts])
 
 
 def _user(parts: list[Part], marks: bool, messages: list[Fields]) -> None:
@@ -113,7 +113,9 @@ def _user(parts: list[Part], marks: bool, messages: list[Fields]) -> None:
             text = Text(result_text(part, flagged=False), part.mark)
             messages.append({"role": "tool", "tool_call_id": part.id, "content": _prose([text], marks)})
             # A tool message holds only text, so its media follow in the user's.
-            said += [msgspec.structs.replace(each, mark=None) for each in part.parts if isinstance(each, Media)]
+            for each in part.parts:
+                if isinstance(each, Media):
+                    said.append(msgspec.structs.replace(each, mark=None))
         elif isinstance(part, Text | Media):
             said.append(part)
     if len(said) == 1 and isinstance(said[0], Text):
@@ -135,19 +137,24 @@ def _restore(thinking: Thinking, message: Fields) -> None:
 
 
 def _assistant(draft: Draft, parts: list[Part], marks: bool) -> Fields:
-    message: Fields = {"role": "assistant", "content": _prose([p for p in parts if isinstance(p, Text)], marks) or None}
+    texts: list[Text] = []
+    thoughts: list[Thinking] = []
     calls: list[Fields] = []
     for part in parts:
-        if isinstance(part, ToolCall):
+        if isinstance(part, Text):
+            texts.append(part)
+        elif isinstance(part, Thinking):
+            thoughts.append(part)
+        elif isinstance(part, ToolCall):
             call = {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": part.arguments}}
             if part.seal or (draft.quirks.needs_call_signature and not calls):
                 call["extra_content"] = google_signature(part.seal.data if part.seal else GEMINI_PLACEHOLDER)
             calls.append(call)
+    message: Fields = {"role": "assistant", "content": _prose(texts, marks) or None}
     if calls:
         message["tool_calls"] = calls
-    for part in parts:
-        if isinstance(part, Thinking):
-            _restore(part, message)
+    for thought in thoughts:
+        _restore(thought, message)
     if calls and draft.quirks.needs_reasoning_content:
         message.setdefault("reasoning_content", "")
     return message

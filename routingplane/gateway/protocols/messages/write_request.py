@@ -116,7 +116,7 @@ def write_request(draft: Draft) -> tuple[str, Fields, dict[str, str]]:
     body: Fields = {"model": target.model, "max_tokens": limit}
     if draft.system:
         body["system"] = [_block(part) for part in draft.system]
-    body["messages"] = [{"role": turn.role, "content": [_block(part) for part in turn.parts]} for turn in draft.turns]
+    body["messages"] = [{"role": turn.role, "content": list(map(_block, turn.parts))} for turn in draft.turns]
     if draft.tools:
         body |= _tools(draft)
     if draft.cache:
