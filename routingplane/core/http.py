@@ -48,12 +48,14 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
                 if message["type"] != "http.request":
                     raise Gone
                 parts.append(message.get("body", b""))
-                more, received = message.get("more_body", False), received + len(parts[-1])
+                received += len(parts[-1])
+                # The server would take another turn of the loop to say that a body of the declared length has ended.
+                more = message.get("more_body", False) and not 0 < declared == received
                 if received > limit:
                     raise _too_large(limit)
                 if received > UNCOUNTED_BYTES:
                     _count(scope, received, max(received, declared))
-                if more and received != declared:
+                if more:
                     earned = started + received / SLOWEST_BYTES_PER_SECOND
                     deadline.reschedule(min(loop.time(), earned) + patience)
         return b"".join(parts)

@@ -8,8 +8,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from hashlib import sha1
 from typing import Any
@@ -29,6 +28,7 @@ Command = tuple[Argument, ...]
 # Longer than the threads wait, since a busy event loop counts towards it.
 TIMEOUT_SECONDS = 2
 
+_TROUBLE = (RedisError, OSError)
 _probing = threading.Lock()
 # The library's own annotation allows only one argument.
 _pack: Callable[[Any], bytes] = hiredis.pack_command
@@ -44,8 +44,12 @@ def available() -> bool:
 
 def call(*command: Argument) -> Any:
     """For code that runs in a thread. The answer has the form that redis-py gives to that command."""
-    with _guarded(command):
+    if not available():
+        raise Away
+    try:
         return _client().execute_command(*command)
+    except _TROUBLE as error:
+        raise _away(command, error) from error
 
 
 async def send(*command: Argument) -> Any:
@@ -53,8 +57,12 @@ async def send(*command: Argument) -> Any:
 
     Commands that are sent together share one round trip.
     """
-    with _guarded(command):
+    if not available():
+        raise Away
+    try:
         return await _commands.submit(command)
+    except _TROUBLE as error:
+        raise _away(command, error) from error
 
 
 class Script:
@@ -75,22 +83,16 @@ def _client() -> Redis:
     return get_redis_connection("shared")
 
 
-@contextmanager
-def _guarded(command: Command) -> Iterator[None]:
-    if not available():
-        raise Away
-    try:
-        yield
-    except NoScriptError:
-        raise
-    except ResponseError as error:
+def _away(command: Command, error: Exception) -> Exception:
+    """What to raise for one of `_TROUBLE`."""
+    if isinstance(error, NoScriptError):
+        return NoScriptError()
+    if isinstance(error, ResponseError):
         log.warning("Redis refused %s: %s", command[0], error)
-        raise Away from error
-    except (RedisError, OSError) as error:
-        if _probing.acquire(blocking=False):
-            log.warning("Redis cannot be reached: %s", type(error).__name__)
-            threading.Thread(target=_probe, name="redis-probe", daemon=True).start()
-        raise Away from error
+    elif _probing.acquire(blocking=False):
+        log.warning("Redis cannot be reached: %s", type(error).__name__)
+        threading.Thread(target=_probe, name="redis-probe", daemon=True).start()
+    return Away()
 
 
 def _send_all(commands: list[Command]) -> list[Any]:
@@ -134,7 +136,7 @@ def _probe() -> None:
                 _client().ping()
                 log.warning("Redis is back")
                 return
-            except (RedisError, OSError):
+            except _TROUBLE:
                 time.sleep(0.25)
     finally:
         _probing.release()

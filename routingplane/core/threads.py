@@ -6,7 +6,9 @@ thread, and so inside the caller's transaction.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+import types
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import partial
@@ -46,19 +48,30 @@ async def run_for(project: str, function: Callable[P, T], *args: P.args, **kwarg
         return await run(function, *args, **kwargs)
 
 
-async def run_steps(steps: Sequence[Awaitable[None]], *, overlap: bool) -> None:
-    """Runs steps that do not depend on each other. All have ended when one's error is raised."""
-    errors: list[BaseException | None] = []
-    if overlap and not _inline.get():
-        errors = await asyncio.gather(*steps, return_exceptions=True)
-    else:
-        for step in steps:
+@types.coroutine
+def together(steps: Sequence[Coroutine[Any, Any, None]]) -> Generator[Any, None, None]:
+    """Runs steps that do not depend on each other, so that they share their round trips. Await it like `gather`.
+
+    It takes turns among them in the caller's own task, since a task for each would cost more than a trip saves.
+    All have ended when the first error is raised.
+    """
+    turns: deque[tuple[Coroutine[Any, Any, None], asyncio.Future[Any] | None]] = deque((step, None) for step in steps)
+    errors: list[BaseException] = []
+    while turns:
+        (step, awaited), thrown = turns.popleft(), None
+        if awaited and not awaited.done():
             try:
-                await step
-            except Exception as error:
-                errors.append(error)
-    if first := next(filter(None, errors), None):
-        raise first
+                yield awaited
+            except (Exception, asyncio.CancelledError) as error:
+                thrown = error
+        try:
+            turns.append((step, step.throw(thrown) if thrown else step.send(None)))
+        except StopIteration:
+            pass
+        except (Exception, asyncio.CancelledError) as error:
+            errors.append(error)
+    if errors:
+        raise next((each for each in errors if isinstance(each, asyncio.CancelledError)), errors[0])
 
 
 def is_inline() -> bool:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Self
 
 from routingplane.core.errors import Unavailable
 from routingplane.core.http import MIB, Gone, Receive, Scope, Send, linger, read_body
@@ -37,7 +37,7 @@ class Exchange:
         self.fail: Callable[[int, str, str], bytes] | None = None
         self.started = self.gone = self._read = self._cut_off = False
         self._scope, self._receive, self._send = scope, receive, send
-        self._watcher: asyncio.Task[None] | None = None
+        self._watcher: asyncio.Future[Any] | None = None
         self._deadline: asyncio.Timeout | None = None
         self._slack_ends = 0.0
         self._idle = True
@@ -59,22 +59,28 @@ class Exchange:
         self._read = True
         return body
 
-    @asynccontextmanager
-    async def patience(self, seconds: float | None) -> AsyncIterator[None]:
-        """Raises TimeoutError after `seconds`, Gone as soon as the client leaves, and Unavailable on `cut_off`.
-
-        Those interrupt nothing outside such a block, so they never cut into a hold or a settlement.
+    def patience(self, seconds: float | None) -> Self:
+        """For `async with`. Raises TimeoutError after `seconds`, Gone as soon as the client leaves, and Unavailable on
+        `cut_off`. Those interrupt nothing outside such a block, so they never cut into a hold or a settlement.
         """
         self.check_wanted()
-        self._watcher = self._watcher or asyncio.create_task(self._watch())
+        if not self._watcher:
+            self._watch()
+        self._deadline = asyncio.timeout(seconds)
+        return self
+
+    async def __aenter__(self) -> None:
+        assert self._deadline
+        await self._deadline.__aenter__()
+
+    async def __aexit__(self, *raised: Any) -> None:
+        assert self._deadline
+        deadline, self._deadline, self._slack_ends = self._deadline, None, 0.0
         try:
-            async with asyncio.timeout(seconds) as self._deadline:
-                yield
+            await deadline.__aexit__(*raised)
         except TimeoutError:
             self.check_wanted()
             raise
-        finally:
-            self._deadline, self._slack_ends = None, 0.0
 
     def check_wanted(self) -> None:
         if self.gone:
@@ -96,11 +102,18 @@ class Exchange:
         if self._deadline and not (self.gone or self._cut_off or self._deadline.expired()):
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-    async def _watch(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._move_deadline(0)
-        self.gone = True
+    def _watch(self) -> None:
+        self._watcher = asyncio.ensure_future(self._receive())
+        self._watcher.add_done_callback(self._hear)
+
+    def _hear(self, received: asyncio.Future[Any]) -> None:
+        if not self._watcher or received.cancelled():
+            return
+        if received.result()["type"] == "http.disconnect":
+            self._move_deadline(0)
+            self.gone = True
+        else:
+            self._watch()
 
     def keep_alive(self, event: bytes, seconds: float) -> None:
         """Send `event` after every interval of `seconds` in which nothing else was sent. The first opens the stream."""
@@ -127,6 +140,7 @@ class Exchange:
         for pending in (self._watcher, self._timer, self._ping):
             if pending:
                 pending.cancel()
+        self._watcher = self._timer = self._ping = None
 
     async def answer(self, status: int, body: bytes) -> None:
         self._sending = True

@@ -29,9 +29,6 @@ from rules.engine.vocabulary import AUTO, DEFAULT_PROJECT
 from rules.snapshot import Snapshot
 from trials import counter
 
-# Characters. Overlapping a request's lookups saves it a trip to Redis, but costs a short one a tenth of its CPU time.
-_LONG_PROMPT = 20_000
-
 
 class RouteRequest(StrictRequest):
     """Every field is optional. The prompt is never stored or logged."""
@@ -159,7 +156,7 @@ class _Routing:
             lookups.append(note_for_rules(facts, policy, virtual, request, payer, self.asked.prompt))
             if request.user_id and virtual == AUTO:
                 lookups.append(self._count_trial(request.user_id))
-        await threads.run_steps(lookups, overlap=len(self.asked.prompt or "") > _LONG_PROMPT)
+        await threads.together(lookups)
         if virtual and policy.reads(virtual, request.scene).reads_load:
             await capacity.note_running(facts, policy, virtual, request.scene)
         decision = await capacity.decide_with_room(policy, request, facts, dry_run=dry_run)

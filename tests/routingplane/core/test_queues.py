@@ -119,15 +119,40 @@ def test_inline_work_stays_in_the_callers_thread():
         threads.run_inline(asyncio.sleep(0))
 
 
-@pytest.mark.parametrize("overlap", [False, True])
-def test_all_steps_end_before_the_first_error_is_raised(overlap):
-    ended = []
+async def overlapped(*steps):
+    await threads.together(steps)
+
+
+@pytest.mark.parametrize("runner", [asyncio.run, threads.run_inline])
+def test_all_steps_end_before_the_first_error_is_raised(runner):
+    queue, ended = BatchQueue(lambda names: [ValueError(name) for name in names]), []
 
     async def step(name):
-        await asyncio.sleep(0)
-        ended.append(name)
-        raise ValueError(name)
+        try:
+            await queue.submit(name)
+        finally:
+            ended.append(name)
 
     with pytest.raises(ValueError, match="first"):
-        asyncio.run(threads.run_steps([step("first"), step("second")], overlap=overlap))
+        runner(overlapped(step("first"), step("second")))
     assert ended == ["first", "second"]
+
+
+def test_steps_that_run_together_share_their_round_trips():
+    batches, heard = [], []
+    queue = BatchQueue(lambda items: batches.append(items) or items)
+
+    async def step(*items):
+        heard.extend([await queue.submit(item) for item in items])
+
+    asyncio.run(overlapped(step(1, 3), step(2, 4), step()))
+    assert (batches, heard) == ([[1, 2], [3, 4]], [1, 3, 2, 4])
+
+
+def test_a_timeout_reaches_steps_that_run_together():
+    async def impatient():
+        async with asyncio.timeout(0.01):
+            await overlapped(asyncio.Event().wait(), asyncio.sleep(0.02))
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(impatient())
