@@ -9,6 +9,7 @@ from django.test import TransactionTestCase
 sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
+from routingplane.core.memory import collect_seldom  # noqa: E402
 from tests.support import programs  # noqa: E402
 from tests.support.browser import open_page  # noqa: E402
 from tests.support.deployment import Deployment  # noqa: E402
@@ -38,11 +39,15 @@ def uses_test_database(item):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--database-tests-only"):
-        items[:] = filter(uses_test_database, items)
+        items[:] = [each for each in items if uses_test_database(each) and not each.get_closest_marker("one_database")]
     for item in items:
         for fixture, marker in MARKER_OF_FIXTURE.items():
             if fixture in item.fixturenames:
                 item.add_marker(marker)
+
+
+def pytest_collection_finish():
+    collect_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)

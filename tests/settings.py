@@ -11,3 +11,5 @@ REDIS_URL = ""
 JOBS_RUN_INLINE = True
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 AXES_ENABLED = False
+# Otherwise each test client would first list every static file.
+WHITENOISE_AUTOREFRESH = True

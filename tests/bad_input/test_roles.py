@@ -36,6 +36,8 @@ STAFF_MAY_POST = {
     "finance": ("/admin/playground/", "/admin/billing/budget/*", "/admin/money/paused/", "*repric*"),
 }
 NOT_FOR_OPERATORS = ("/admin/policy/draft/approve/", "/admin/auth/*", "/admin/axes/*")
+# An operator opens every page that the others do.
+EACH_ROLE = [role if role == "operator" else pytest.param(role, marks=pytest.mark.one_database) for role in ROLES]
 ODD_IDS = ("%00", "x" * 300, "9" * 30)
 
 
@@ -82,6 +84,7 @@ def _owns(model, route):
     return route.startswith(f"/admin/{model._meta.app_label}/{model._meta.model_name}/")
 
 
+@pytest.mark.one_database
 def test_every_admin_page_sends_a_stranger_to_sign_in():
     client = Client()
     for route, url in admin_pages():
@@ -91,6 +94,7 @@ def test_every_admin_page_sends_a_stranger_to_sign_in():
             assert not writes
 
 
+@pytest.mark.one_database
 def test_staff_with_no_role_see_nothing(staff):
     client, faults = staff(), []
     for route, url in admin_pages():
@@ -103,7 +107,7 @@ def test_staff_with_no_role_see_nothing(staff):
     assert not faults
 
 
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("role", EACH_ROLE)
 def test_every_admin_page_opens_or_refuses_and_looking_changes_nothing(staff, role):
     client, faults, opened = staff(role), [], 0
     client.raise_request_exception = False
@@ -116,7 +120,7 @@ def test_every_admin_page_opens_or_refuses_and_looking_changes_nothing(staff, ro
     assert opened >= 20
 
 
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("role", EACH_ROLE)
 def test_a_role_is_refused_wherever_it_may_not_write(staff, role):
     client, faults = staff(role), []
     client.raise_request_exception = False
@@ -163,6 +167,7 @@ def test_no_admin_page_fails_on_an_odd_id(admin_user, text):
     assert not faults
 
 
+@pytest.mark.one_database
 def test_a_refusal_names_a_role_that_is_let_in(staff):
     clients, named = {role: staff(role) for role in ROLES} | {None: staff()}, set()
     for route, url in admin_pages():
@@ -175,6 +180,7 @@ def test_a_refusal_names_a_role_that_is_let_in(staff):
     assert named == set(ROLES)
 
 
+@pytest.mark.one_database
 def test_no_heading_shows_the_name_of_a_library(admin_user, client):
     client.force_login(admin_user, "django.contrib.auth.backends.ModelBackend")
     for route, url in admin_pages():
