@@ -26,6 +26,7 @@ STREAM = re.compile(rb'"stream": ?true')
 LONG_STREAM, PACED_STREAM = "Write at length.", "Write at length, slowly."
 LONG_CHUNKS, WORD = 500, "word "
 SECONDS_A_CHUNK = 0.01
+ENDS = 32 * 1024
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _NOT_FOUND = b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n"
 
@@ -98,7 +99,8 @@ class Connection(asyncio.Protocol):
             end = head + 4 + (int(length[1]) if length else 0)
             if len(self.received) < end:
                 return
-            self.answer(bytes(self.received[:end]))
+            # Searching all of a long request would take milliseconds, more or fewer by the order of its fields.
+            self.answer(bytes(self.received[: min(end, ENDS)] + self.received[max(ENDS, end - ENDS) : end]))
             del self.received[:end]
 
     def answer(self, request: bytes) -> None:
