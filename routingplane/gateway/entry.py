@@ -70,7 +70,7 @@ def complete(asked: RouteRequest, incoming: Incoming, caller: Caller) -> RouteRe
     asked.model = asked.model or incoming.model
     asked.user_id = asked.user_id or caller.user_id or incoming.user
     asked.effort, asked.summary = incoming.effort or asked.effort, incoming.summary or asked.summary
-    asked.prompt, asked.wait = incoming.prompt, False
+    asked.wait = False
     return asked
 
 
@@ -84,6 +84,7 @@ def gateway_request(incoming: Incoming, assumed_output: int) -> GatewayRequest:
         opening=incoming.opening,
         in_tool_loop=incoming.in_tool_loop,
         turns=incoming.turns,
+        prompt=lambda: incoming.prompt,
     )
 
 

@@ -1,5 +1,6 @@
 """route(): from a request to a recorded decision."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -52,6 +53,8 @@ class GatewayRequest(NamedTuple):
     in_tool_loop: bool = False
     # The answers that the conversation has had so far.
     turns: int = 0
+    # Joining a long conversation's texts takes time, so it is left until a rule may read them.
+    prompt: Callable[[], str] | None = None
 
 
 class Routed(NamedTuple):
@@ -153,7 +156,7 @@ class _Routing:
             turns, in_tool_loop = (self.gateway.turns, self.gateway.in_tool_loop) if self.gateway else (0, False)
             lookups.append(warmth.note_session(facts, request, turns=turns, in_tool_loop=in_tool_loop))
         if virtual := virtual_asked(policy, request, facts):
-            lookups.append(note_for_rules(facts, policy, virtual, request, payer, self.asked.prompt))
+            lookups.append(note_for_rules(facts, policy, virtual, request, payer, self._prompt()))
             if request.user_id and virtual == AUTO:
                 lookups.append(self._count_trial(request.user_id))
         await threads.together(lookups)
@@ -180,7 +183,7 @@ class _Routing:
         assert request.action_result_id
         request.action_result_version = version = request.action_result_version or 0
         # The action id salts the digest, so that equal prompts cannot be matched up across records.
-        fingerprint = sha256(msgspec.json.encode([request, self.asked.prompt], order="sorted")).hexdigest()[:32]
+        fingerprint = sha256(msgspec.json.encode([request, self._prompt()], order="sorted")).hexdigest()[:32]
         prepare_hold(payer, spender(request, self.facts), self.facts.now)
         try:
             with database.brief():
@@ -198,6 +201,9 @@ class _Routing:
                 self.trial_number = None
             raise
         return routed
+
+    def _prompt(self) -> str | None:
+        return self.gateway.prompt() if self.gateway and self.gateway.prompt else self.asked.prompt
 
     async def undo(self) -> None:
         if self.trial_number and self.request.user_id:

@@ -110,7 +110,7 @@ async def _call(
     _open.add(exchange)
     try:
         gateway_calls.check_room()
-        gateway = entry.gateway_request(incoming, output)._replace(client_session=None, opening=None)
+        gateway = entry.gateway_request(incoming, output)._replace(client_session=None, opening=None, prompt=None)
         routed = await route(asked, gateway=gateway, traceparent=about.traceparent, judging=about.id)
         if routed.record.status != "run":
             raise Skip("cap" if routed.record.blocked else "no_model")

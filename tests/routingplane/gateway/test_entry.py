@@ -5,7 +5,7 @@ import pytest
 
 from routingplane.access.caller import Caller
 from routingplane.core.errors import Invalid
-from routingplane.gateway.entry import complete
+from routingplane.gateway.entry import complete, gateway_request
 from routingplane.gateway.hints import read_hints
 from routingplane.gateway.protocols import Target, read_request, write_request
 from routingplane.gateway.protocols.fields import NULL
@@ -45,8 +45,8 @@ def test_earlier_tool_calls_are_counted():
 
 def test_the_prompt_is_the_whole_conversation_with_the_latest_question_first():
     turns = [("system", "rules"), ("user", "old"), ("assistant", "reply"), ("user", "new"), ("tool", "result")]
-    chat = read(messages=[{"role": role, "content": text, "tool_call_id": "a"} for role, text in turns])
-    assert chat.prompt.split() == ["new", "rules", "old", "reply", "result"]
+    body = json.dumps({"messages": [{"role": role, "content": text, "tool_call_id": "a"} for role, text in turns]})
+    assert gateway_request(read_request("chat", body.encode(), {}), 0).prompt().split() == ["new", "rules", "old", "reply", "result"]
 
 
 def test_route_fields_come_from_headers_and_the_body_wins():
