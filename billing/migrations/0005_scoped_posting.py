@@ -144,7 +144,7 @@ BEGIN
         spents := old_spents; helds := old_helds; moves := overtaken; pair := 1;
         booked := '{}'; woken := '{}'; answers := '{}';
 
-        FOR n IN 1 .. cardinality(orders) LOOP
+        FOR n IN 1 .. coalesce(cardinality(orders), 0) LOOP
             o := orders[n];
             p := postings[n];
             answer := CASE WHEN o.refused THEN '[-1]'::jsonb END;
@@ -172,11 +172,13 @@ BEGIN
                 END IF;
             END LOOP;
 
-            IF answer IS NULL AND cardinality(p.lines) > 0 AND p.revision IS NOT NULL THEN
+            IF cardinality(p.lines) > 0 AND p.revision IS NOT NULL THEN
                 IF p.decision_id || '/' || p.revision = ANY(moves) THEN
                     answer := '[-1]';
-                ELSE
+                ELSIF answer IS NULL THEN
                     moves := array_append(moves, p.decision_id || '/' || p.revision);
+                ELSIF EXISTS (SELECT FROM billing_entry WHERE decision_id = p.decision_id AND revision = p.revision) THEN
+                    answer := '[-1]';
                 END IF;
             END IF;
 

@@ -6,6 +6,7 @@ from billing import ledger
 from billing.ledger import Line, Overtaken, Shortfall
 from billing.models import Ticket
 from billing.payers import payers
+from routingplane.core import database
 from routingplane.pipeline.spending import posting, spender_of
 from routingplane.pipeline.transitions import advanced
 from rules.engine.money import NANO
@@ -50,3 +51,15 @@ def test_a_ticket_shows_the_last_of_its_moves():
     raised = advanced(record, held=2 * NANO)
     assert outcomes(one_dollar_more(record), release(raised)) == [None, None]
     assert (standing(), *Ticket.objects.values_list("status", "revision")) == ((0, 0), ("cancelled", 2))
+
+
+def test_a_move_that_was_booked_before_is_not_said_to_lack_room():
+    budget(2)
+    record = ask()
+    assert [*outcomes(one_dollar_more(record)), *outcomes(one_dollar_more(record))] == [None, Overtaken]
+
+
+@pytest.mark.skipif(not database.is_postgres(), reason="needs PostgreSQL")
+@pytest.mark.parametrize("function", ["billing_book", "billing_post_all"])
+def test_an_empty_batch_books_nothing(function):
+    assert database.call(function, b'{"locks": [], "budgets": [], "orders": []}') == "[]"
