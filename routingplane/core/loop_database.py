@@ -48,6 +48,8 @@ async def _connected(lock_wait_ms: int) -> psycopg.AsyncConnection[Any]:
         options |= {"cursor_factory": psycopg.AsyncCursor, "prepare_threshold": 0}
         _link.connection = await psycopg.AsyncConnection.connect(autocommit=True, **options)
         await _link.connection.execute(f"{database.SESSION}; SET lock_timeout = {lock_wait_ms}", prepare=False)
+        if role := connection.settings_dict["OPTIONS"].get("assume_role"):
+            await _link.connection.execute("SELECT set_config('role', %s, false)", [role])
         _link.made_for = wanted
     return _link.connection
 

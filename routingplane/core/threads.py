@@ -53,7 +53,8 @@ def together(steps: Sequence[Coroutine[Any, Any, None]]) -> Generator[Any, None,
     """Runs steps that do not depend on each other, so that they share their round trips. Await it like `gather`.
 
     It takes turns among them in the caller's own task, since a task for each would cost more than a trip saves.
-    All have ended when the first error is raised.
+    So a step may set no timeout of its own, nor wait for the same future as another. All have ended when the first
+    error is raised.
     """
     turns: deque[tuple[Coroutine[Any, Any, None], asyncio.Future[Any] | None]] = deque((step, None) for step in steps)
     errors: list[BaseException] = []

@@ -35,9 +35,16 @@ def test_a_lock_that_lasts_is_busy_and_no_outage():
     assert call("pg_advisory_xact_lock", b"7") == ""
 
 
+def test_it_takes_the_role_that_djangos_connections_do(monkeypatch):
+    asyncio.run(loop_database.close())
+    monkeypatch.setitem(connection.settings_dict["OPTIONS"], "assume_role", "pg_monitor")
+    assert call("current_setting", b"role") == "pg_monitor"
+    asyncio.run(loop_database.close())
+
+
 def end_other_connections():
     with connection.cursor() as cursor:
-        others = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'SELECT reverse%'"
+        others = "FROM pg_stat_activity WHERE datname = current_database() AND query ~ '^SELECT (reverse|pg_sl)'"
         cursor.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}")
 
 
@@ -66,3 +73,4 @@ def test_hanging_up_wakes_a_call_that_waits():
     with pytest.raises(Unavailable):
         asyncio.run(stalled())
     connection.close()
+    end_other_connections()

@@ -46,7 +46,13 @@ def test_earlier_tool_calls_are_counted():
 def test_the_prompt_is_the_whole_conversation_with_the_latest_question_first():
     turns = [("system", "rules"), ("user", "old"), ("assistant", "reply"), ("user", "new"), ("tool", "result")]
     body = json.dumps({"messages": [{"role": role, "content": text, "tool_call_id": "a"} for role, text in turns]})
-    assert gateway_request(read_request("chat", body.encode(), {}), 0).prompt().split() == ["new", "rules", "old", "reply", "result"]
+    assert gateway_request(read_request("chat", body.encode(), {}), 0).prompt().split() == [
+        "new",
+        "rules",
+        "old",
+        "reply",
+        "result",
+    ]
 
 
 def test_route_fields_come_from_headers_and_the_body_wins():
