@@ -1,4 +1,6 @@
 import pytest
+from django.core.management import call_command
+from django.db import connection
 from django.db.models import F
 
 from billing import balances
@@ -56,3 +58,8 @@ def test_the_command_exits_with_one_on_a_difference(embedded):
     embedded.sql("UPDATE billing_balance SET held = 0")
     verified = embedded.run("ledger", "verify", check=False)
     assert (verified.returncode, 'Project "default"' in verified.stdout) == (1, True)
+
+
+def test_an_empty_ledger_is_named_since_it_may_be_the_wrong_one(db, capsys):
+    call_command("ledger", "verify")
+    assert f"The ledger in {connection.settings_dict['NAME']} is empty" in capsys.readouterr().err

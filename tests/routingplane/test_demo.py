@@ -1,6 +1,7 @@
 """The demo, and its admin as someone whose browser asks for Chinese sees it. They share one seeding, which is slow."""
 
 import re
+import subprocess
 import time
 import zoneinfo
 from collections import deque
@@ -65,6 +66,12 @@ def test_the_demo_has_traffic_paused_work_and_a_key_that_works(demo):
         fallen = "SELECT DISTINCT policy_version FROM audit_result WHERE strategy LIKE 'fallback%'"
         assert database.execute(fallen).fetchall() == [(5,)]
     assert not (demo.home / ".routingplane").exists()
+
+
+def test_the_command_that_it_prints_checks_its_own_books(demo):
+    (command,) = re.findall(r"^ROUTINGPLANE_HOME=.* ledger verify$", demo.log, re.M)
+    checked = subprocess.run(command, shell=True, env=clean_environment(), capture_output=True, text=True)
+    assert re.match(r"The ledger adds up: \d,\d{3} entries", checked.stdout), checked
 
 
 def english_in(texts, data):

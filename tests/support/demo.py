@@ -28,6 +28,7 @@ class Visitor(requests.Session):
 
 class Demo:
     def __init__(self, port, log, home):
+        self.log = log
         self.port, self.url, self.home = port, f"http://127.0.0.1:{port}", home
         self.key, self.password = (re.search(rf"{name}: +(\S+)", log)[1] for name in ("API key", "Password"))
 

@@ -1,4 +1,6 @@
 import secrets
+import shlex
+import sys
 from typing import Any
 
 from django.conf import settings
@@ -42,6 +44,7 @@ class Command(BaseCommand):
         for old in key_management.named(KEY_NAME).filter(created_by=sample.AUTHOR):
             key_management.revoke(old, sample.AUTHOR)
         _, key = key_management.create(KeyTerms(KEY_NAME, "operator"), sample.AUTHOR)
+        command = shlex.join([sys.executable, "-m", "routingplane"])
         self.stdout.write(f"""
 Admin:     {address}/admin/
 User:      admin
@@ -49,6 +52,8 @@ Password:  {password}
 API key:   {key}
 
 curl {address}/v1/route -H 'Authorization: Bearer {key}' -d '{REQUEST}'
+
+ROUTINGPLANE_HOME={shlex.quote(str(settings.HOME))} {command} ledger verify
 
 Its providers are simulated. To start afresh, delete {settings.HOME}
 """)

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from django.core.management import BaseCommand, CommandError, CommandParser
+from django.db import connection
 from django.utils import timezone
 
 from billing import projects, statements, verification
@@ -72,6 +73,9 @@ class Command(BaseCommand):
         if found:
             raise CommandError(f"{found:,} difference{'s' * (found > 1)} among {checked}.")
         self.stdout.write(f"The ledger adds up: {checked}.")
+        if not size.entries:
+            name = connection.settings_dict["NAME"]
+            self.stderr.write(f"The ledger in {name} is empty. For another, set ROUTINGPLANE_HOME or DATABASE_URL.")
 
     def reprice(self, confirm: bool, reason: str, author: str | None, **options: Any) -> None:
         if confirm and not reason.strip():
