@@ -10,6 +10,7 @@ from benchmarks.beside_peers import gateway, latency
 from benchmarks.deciding import engine
 from benchmarks.judge import judge
 from benchmarks.pools import pool
+from benchmarks.release import release
 from benchmarks.report import Result, report
 from benchmarks.rollouts import rollouts
 from benchmarks.routing import route, scale, sql
@@ -26,7 +27,7 @@ from benchmarks.worker import idle, resume
 
 USUAL = (
     *(idle, engine, route, sql, gateway, latency, translate, chunks, agent, pool, wallets, judge),
-    *(scale, locked, resume, tenants, streams, spend, processes),
+    *(scale, locked, resume, tenants, streams, spend, processes, release),
 )
 MEASURES = {measure.__name__: measure for measure in (*USUAL, rollouts, sessions, soak)}
 
