@@ -1,7 +1,8 @@
 """Guards the ledger's new columns, and on PostgreSQL installs `billing_book`, the function behind `billing.ledger`.
 
 `billing_post_all`, which the previous release calls, now goes through `billing_book` too. So that release keeps scoped
-balances and wallets right when it settles, cancels or expires a decision.
+balances and wallets right when it settles, cancels or expires a decision. Its helper `billing_post` stays until the
+next release, since a call that began before this migration still needs it.
 """
 
 from django.db import migrations
@@ -315,7 +316,6 @@ POSTGRES = [
     TYPES,
     BOOK,
     PREVIOUS_RELEASE,
-    "DROP FUNCTION billing_post",
     # The previous release writes no wakeup when it raises or deletes a cap.
     """
     CREATE FUNCTION billing_wake() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -1,5 +1,6 @@
 """Several moves in one commit come out as they would one after another."""
 
+import msgspec
 import pytest
 
 from billing import ledger
@@ -63,3 +64,12 @@ def test_a_move_that_was_booked_before_is_not_said_to_lack_room():
 @pytest.mark.parametrize("function", ["billing_book", "billing_post_all"])
 def test_an_empty_batch_books_nothing(function):
     assert database.call(function, b'{"locks": [], "budgets": [], "orders": []}') == "[]"
+
+
+@pytest.mark.skipif(not database.is_postgres(), reason="needs PostgreSQL")
+def test_a_call_of_the_last_release_that_began_before_the_migration_can_end():
+    budget(3)
+    record = ask()
+    order = {"posting": release(record)[0], "guards": [], "held": -record.held, "cost": 0}
+    assert database.call("billing_post", msgspec.json.encode(order)) is None
+    assert (standing(), kinds(record)) == ((0, 0), ["hold", "release"])
