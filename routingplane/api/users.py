@@ -7,15 +7,13 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 
 from billing import projects
-from billing.models import Ticket
 from routingplane.access.caller import Caller
 from routingplane.api.base import Endpoint, Stored, answer, body_of, query_of
 from routingplane.api.schema import documented
-from routingplane.audit.models import Result
-from routingplane.core import database
 from routingplane.core.errors import Forbidden, Invalid, NotFound
 from routingplane.core.threads import run_inline
 from routingplane.pipeline.facts import note_caller, note_moment, with_required_tags
+from routingplane.pipeline.strangers import is_stranger
 from rules import preferences, snapshot
 from rules.engine import request as engine
 from rules.engine.decide import scene_default
@@ -34,18 +32,6 @@ def _check_sees(caller: Caller, user_id: str) -> None:
         raise NotFound(f'This key is bound to the user "{caller.user_id}", and sees no other.', "id")
 
 
-def _is_stranger(caller: Caller, user_id: str) -> bool:
-    """Whether the key is bound to a project in which this user has no decision. It then sees no preferences."""
-    if not caller.project:
-        return False
-    with database.required():
-        # The exclusion lets the planner use the partial index on users. A ticket is a decision not yet in the audit.
-        return not (
-            Result.objects.filter(project=caller.project, user_id=user_id).exclude(user_id="").exists()
-            or Ticket.objects.filter(audited=False, project=caller.project, user_id=user_id).exists()
-        )
-
-
 class Preferences(Stored):
     readers = ("service", "analyst")
     writers = ("service",)
@@ -54,7 +40,7 @@ class Preferences(Stored):
     def get(self, request: Request, id: str) -> HttpResponse:
         _check_sees(self.caller, id)
         choices = preferences.read(id)
-        return answer(choices if choices and not _is_stranger(self.caller, id) else Choices())
+        return answer(choices if choices and not is_stranger(self.caller, id) else Choices())
 
     @documented("Replace a user's preferences", _TAG, {200: Choices}, body=Choices, errors=[404])
     def put(self, request: Request, id: str) -> HttpResponse:
@@ -82,7 +68,7 @@ class UserModels(Endpoint):
             raise Invalid(f'No project has the id "{project}".', "project")
         policy, models = snapshot.live.get(), {}
         # With no user, the answer shows neither the preferences nor which models are open to that user alone.
-        user_id = None if _is_stranger(self.caller, id) else id
+        user_id = None if is_stranger(self.caller, id) else id
         for scene in SCENES:
             asked = with_required_tags(engine.Request(user_id=user_id, project=project, scene=scene), payer)
             facts = note_caller(engine.Facts("", datetime.now(UTC)), self.caller)

@@ -23,6 +23,7 @@ from routingplane.pipeline.admission import admit
 from routingplane.pipeline.facts import note_caller, note_for_rules, note_moment, with_required_tags
 from routingplane.pipeline.sessions import warmth
 from routingplane.pipeline.spending import prepare_hold, spender
+from routingplane.pipeline.strangers import is_stranger
 from rules import snapshot
 from rules.engine.decide import virtual_asked
 from rules.engine.request import Facts, GatewayFacts, KeyName, Request, StrictRequest, estimate_tokens
@@ -151,6 +152,8 @@ class _Routing:
             await capacity.take_for_key(caller, request, facts)
             self.key_counted = True
         await note_moment(facts, request, payer)
+        if dry_run:
+            await self._hide_a_strangers_preferences()
         lookups = []
         if policy.reads_session(request):
             turns, in_tool_loop = (self.gateway.turns, self.gateway.in_tool_loop) if self.gateway else (0, False)
@@ -201,6 +204,12 @@ class _Routing:
                 self.trial_number = None
             raise
         return routed
+
+    async def _hide_a_strangers_preferences(self) -> None:
+        """A dry run leaves no record, so a bound key could otherwise read any user's preferences unseen."""
+        caller, user_id = self.caller, self.request.user_id
+        if caller and user_id and self.facts.preferences and await threads.run(is_stranger, caller, user_id):
+            self.facts.preferences = None
 
     def _prompt(self) -> str | None:
         return self.gateway.prompt() if self.gateway and self.gateway.prompt else self.asked.prompt

@@ -97,3 +97,28 @@ def test_a_service_writes_preferences_but_never_the_override(api):
     assert service.put(path, {"override": {"chat": "m"}}).status_code == 403
     assert Api("service", "ours").put(path, {}).status_code == 403
     assert service.route(user_id="org/7")["selected"]["item"] == "n"
+
+
+@pytest.mark.parametrize(
+    ("choices", "asked"),
+    [
+        ({"defaults": {"chat": "n"}}, {}),
+        ({"override": {"chat": "n"}, "override_enabled": True}, {}),
+        ({"tiers": {"craft": "n"}}, {"model": "craft"}),
+    ],
+)
+def test_a_dry_run_shows_a_bound_key_no_preference_of_a_user_outside_its_project(api, set_policy, choices, asked):
+    set_policy(items=[{"id": "m", "provider": "acme"}, {"id": "n", "provider": "acme"}], tiers={"craft": "m"})
+    assert api.put("/v1/users/ann/preferences", choices).status_code == 200
+    ours = Api("service", "ours")
+
+    def tried(key, user):
+        answer = key.route(user_id=user, dry_run=True, explain=True, **asked)
+        return answer["selected"]["item"], answer["why"], answer["trace"]
+
+    api.route(user_id="ann", project="theirs")
+    assert tried(Api("service"), "ann")[0] == "n"
+    assert tried(ours, "ann") == tried(ours, "nobody")
+    assert tried(ours, "ann")[0] == "m"
+    assert ours.route(user_id="ann", **asked)["selected"]["item"] == "n"
+    assert tried(ours, "ann")[0] == "n"
