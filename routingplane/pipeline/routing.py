@@ -208,7 +208,9 @@ class _Routing:
     async def _hide_a_strangers_preferences(self) -> None:
         """A dry run leaves no record, so a bound key could otherwise read any user's preferences unseen."""
         caller, user_id = self.caller, self.request.user_id
-        if caller and user_id and self.facts.preferences and await threads.run(is_stranger, caller, user_id):
+        if not (caller and caller.project and user_id and self.facts.preferences):
+            return
+        if await threads.run(is_stranger, caller, user_id):
             self.facts.preferences = None
 
     def _prompt(self) -> str | None:
