@@ -36,8 +36,10 @@ CREATE TYPE billing_order AS (
 
 BOOK = """
 CREATE FUNCTION billing_book(batch jsonb) RETURNS jsonb LANGUAGE plpgsql
--- A plan that was made while these tables were small must not scan them once they are large.
-SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+-- A plan that was made while these tables were small must not scan them once they are large. Where several indexes
+-- could serve a lookup, it asks for the order that only the right one has, and sorting is not allowed to stand in.
+SET enable_seqscan = off SET enable_sort = off SET enable_incremental_sort = off
+SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     orders billing_order[];
     postings billing_posting[];
@@ -98,9 +100,12 @@ BEGIN
     SELECT array_agg(one.ordinality ORDER BY one.ordinality), array_agg(touched.id ORDER BY one.ordinality)
     INTO pair_orders, pair_balances
     FROM unnest(postings) WITH ORDINALITY AS one, LATERAL (
-        SELECT b.id FROM billing_balance b
-        WHERE b.project = one.project AND b.user_id IN ('', one.user_id)
-            AND b.ends > one.period_at AND b.starts <= one.period_at
+        SELECT plain.id FROM unnest(ARRAY['', nullif(one.user_id, '')]) AS whose, LATERAL (
+            SELECT b.id FROM billing_balance b
+            WHERE b.project = one.project AND b.user_id = whose
+                AND b.ends > one.period_at AND b.starts <= one.period_at
+            ORDER BY b.ends, b.starts OFFSET 0
+        ) AS plain
         UNION ALL
         SELECT scoped.id FROM (
             SELECT f.id::text, CASE f.per WHEN 'user' THEN one.user_id WHEN 'key' THEN one.key_id ELSE '' END
@@ -118,7 +123,7 @@ BEGIN
             SELECT b.id FROM billing_balance b
             WHERE b.project = one.project AND b.scope = s.scope AND b.scope > '' AND b.holder = s.holder
                 AND b.ends > one.period_at AND b.starts <= one.period_at
-            OFFSET 0
+            ORDER BY b.ends, b.starts OFFSET 0
         ) AS scoped
         OFFSET 0
     ) AS touched;
@@ -164,8 +169,11 @@ BEGIN
                 -- A newcomer gets only what is left after the paused work that now fits.
                 IF guard.needs > 0 AND guard.needs <= room AND p.revision = 0 AND p.project = ANY(waiting) THEN
                     room := room - (
-                        SELECT coalesce(sum(t.needs), 0) FROM billing_ticket t
-                        WHERE t.project = p.project AND t.status = 'paused' AND t.queue = guard.queue AND t.needs <= room::bigint
+                        SELECT coalesce(sum(fits.needs), 0) FROM (
+                            SELECT t.needs FROM billing_ticket t
+                            WHERE t.project = p.project AND t.status = 'paused' AND t.queue = guard.queue AND t.needs <= room::bigint
+                            ORDER BY t.needs
+                        ) AS fits
                     );
                 END IF;
                 IF guard.needs > room THEN
