@@ -94,28 +94,47 @@ class CommitQueue(Generic[A, R]):
         on_loop: Callable[[list[A], int], Awaitable[Sequence[R | Exception]]] | None = None,
     ) -> None:
         self._commit_all, self._on_loop = commit_all, on_loop
-        self._shared = BatchQueue(partial(self._commit, SHARED_LOCK_WAIT_MS), on_loop=self._commit_shared)
+        self._shared = BatchQueue(self._commit_in_thread, on_loop=self._commit_shared)
         self._inline = BatchQueue(partial(self._commit, None))
         self._own: dict[str, BatchQueue[A, R]] = {}
         self._users: dict[str, int] = defaultdict(int)
         self._apart: TTLCache[str, bool] = TTLCache(100_000, APART_SECONDS)
+        # The projects of a shared commit that met a lock, until a write in their own queue has ended.
+        self._suspects: set[str] = set()
 
     async def submit(self, project: str, item: A) -> R:
         if threads.is_inline():
             return await self._inline.submit(item)
-        if project not in self._apart:
+        if project not in self._apart and project not in self._suspects:
             try:
-                return await self._shared.submit(item)
+                return await self._shared.submit((project, item))
             except Busy:
                 pass
         return await self._submit_apart(project, item)
 
-    async def _commit_shared(self, items: list[A]) -> Sequence[R | Exception]:
+    async def _commit_shared(self, writes: list[tuple[str, A]]) -> Sequence[R | Exception]:
+        """A suspect's writes that were already waiting are turned away, or the others would wait for its lock again."""
+        suspects = self._suspects.intersection(project for project, _ in writes)
+        clear = [each for each in writes if each[0] not in suspects]
+        outcomes = await self._commit_clear(clear) if clear else []
+        self._suspects.update(
+            project for (project, _), each in zip(clear, outcomes, strict=True) if isinstance(each, Busy)
+        )
+        answers = iter(outcomes)
+        return [Busy("A lock is in the way.") if project in suspects else next(answers) for project, _ in writes]
+
+    async def _commit_clear(self, writes: list[tuple[str, A]]) -> Sequence[R | Exception]:
         if self._on_loop and database.is_postgres():
             # The thread finds the item at fault in a batch that is refused.
             with suppress(DatabaseError):
-                return await self._on_loop(items, SHARED_LOCK_WAIT_MS)
-        return await _shared_commits.run(self._commit, SHARED_LOCK_WAIT_MS, items)
+                try:
+                    return await self._on_loop([item for _, item in writes], SHARED_LOCK_WAIT_MS)
+                except Busy as error:
+                    return [error] * len(writes)
+        return await _shared_commits.run(self._commit_in_thread, writes)
+
+    def _commit_in_thread(self, writes: list[tuple[str, A]]) -> Sequence[R | Exception]:
+        return self._commit(SHARED_LOCK_WAIT_MS, [item for _, item in writes])
 
     async def _submit_apart(self, project: str, item: A) -> R:
         if project not in self._own:
@@ -131,6 +150,7 @@ class CommitQueue(Generic[A, R]):
                     if time.monotonic() > gives_up:
                         raise
         finally:
+            self._suspects.discard(project)
             self._users[project] -= 1
             if not self._users[project]:
                 del self._users[project], self._own[project]

@@ -79,6 +79,47 @@ def test_a_locked_project_is_refused_and_stays_out_of_the_shared_commits(monkeyp
     assert shared == [["a", "locked", "b"], ["a", "b"]]
 
 
+@pytest.mark.parametrize("on_loop", [False, True])
+def test_a_new_lock_holds_up_one_shared_commit(monkeypatch, on_loop):
+    monkeypatch.setattr(queues.database, "is_postgres", lambda: on_loop)
+    shared, free = [], threading.Event()
+    sharing, give_up, alone = threading.Event(), threading.Event(), threading.Event()
+
+    def commit(items, lock_wait_ms):
+        locked = any(item.startswith("locked") for item in items)
+        if lock_wait_ms == queues.SHARED_LOCK_WAIT_MS:
+            shared.append(items)
+            if locked:
+                sharing.set()
+                give_up.wait(10)
+                raise Busy("locked")
+        elif locked:
+            alone.set()
+            free.wait(10)
+        return items
+
+    queue = CommitQueue(commit, lambda items, lock_wait_ms: asyncio.to_thread(commit, items, lock_wait_ms))
+
+    def send(item):
+        return asyncio.ensure_future(queue.submit(item.split()[0], item))
+
+    async def lock_appears():
+        waiting, bystander = [send("locked 1")], send("a 1")
+        await asyncio.to_thread(sharing.wait, 10)
+        waiting.append(send("locked 2"))
+        behind = send("b 1")
+        await asyncio.sleep(0)
+        give_up.set()
+        await asyncio.gather(bystander, behind, asyncio.to_thread(alone.wait, 10))
+        waiting.append(send("locked 3"))
+        await send("a 2")
+        free.set()
+        return await asyncio.gather(*waiting)
+
+    assert run(lock_appears()) == ["locked 1", "locked 2", "locked 3"]
+    assert shared == [["locked 1", "a 1"], ["b 1"], ["a 2"]]
+
+
 def test_a_write_goes_through_once_its_lock_is_free():
     tries = iter([True, True, True, False])
 
