@@ -227,8 +227,10 @@ BEGIN
         EXCEPTION WHEN unique_violation THEN
             -- The first line decides between two changes from the same state.
             moves := ARRAY(
-                SELECT b.decision_id || '/' || b.revision FROM unnest(booked) AS b
-                JOIN billing_entry e ON (e.decision_id, e.revision, e.line) = (b.decision_id, b.revision, 0)
+                SELECT b.decision_id || '/' || b.revision FROM unnest(booked) AS b, LATERAL (
+                    SELECT FROM billing_entry e
+                    WHERE (e.decision_id, e.revision, e.line) = (b.decision_id, b.revision, 0) LIMIT 1
+                ) AS taken
             );
             IF moves <@ overtaken THEN
                 RAISE;

@@ -4,8 +4,8 @@ import pytest
 from django.db import connection, transaction
 
 from billing import ledger
-from billing.ledger import Line, Posting
-from billing.models import Balance, Ticket
+from billing.ledger import Line, Overtaken, Posting
+from billing.models import Balance, Entry, Ticket
 from billing.payers import payers
 from billing.scopes import Spender
 from routingplane.core import database
@@ -76,3 +76,26 @@ def test_a_hold_reads_no_more_in_a_crowd(crowd, known):
     add(crowd, range(10_000))
     # Each index that is used has grown a level or two.
     assert pages_read_by_a_hold(table) <= 2 * alone + 10
+
+
+@pytest.mark.parametrize("analysed", [False, True])
+def test_a_repeated_posting_reads_no_more_of_a_long_ledger(analysed):
+    # Truncating the ledger is refused. Like the test's rows, this is rolled back.
+    sql("ALTER TABLE billing_entry DISABLE TRIGGER USER")
+    sql("TRUNCATE billing_entry CASCADE")
+    repeat = Posting("rrt-once", 0, "default", "", NOW, NOW, [Line("hold", 0)])
+
+    def pages_read():
+        before = sql(PAGES, table="billing_entry")
+        assert type(ledger.post_all([(repeat, ())])[0]) is Overtaken
+        return sql(PAGES, table="billing_entry") - before
+
+    assert ledger.post_all([(repeat, ())]) == [None]
+    if analysed:
+        sql("ANALYZE billing_entry")
+    sql("DISCARD PLANS")
+    pages_read()  # makes the plans
+    short = pages_read()
+    alike = {"created_at": NOW, "period_at": NOW, "project": "other", "revision": 0, "line": 0, "kind": "hold"}
+    Entry.objects.bulk_create(Entry(decision_id=f"other-{n}", held=0, cost=0, **alike) for n in range(10_000))
+    assert pages_read() <= 2 * short + 10
