@@ -83,7 +83,8 @@ class CommitQueue(Generic[A, R]):
 
     `commit_all(items, lock_wait_ms)` writes the items in one transaction, and raises `Busy` if a lock takes longer.
     Each project then tries again in a queue of its own. The one whose lock it was stays there for a while, so that
-    it delays nobody else. `lock_wait_ms` is None for a caller that waits in its own thread.
+    it delays nobody else. `lock_wait_ms` is None for a caller that waits in its own thread. It is the caller that
+    tries again, so the write of one that was cancelled may be left unmade.
 
     On PostgreSQL the shared commit is `on_loop`, if that is given, which does the same without a thread.
     """

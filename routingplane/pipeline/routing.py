@@ -1,6 +1,7 @@
 """route(): from a request to a recorded decision."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -16,7 +17,7 @@ from routingplane.access.caller import Caller
 from routingplane.audit import metrics, results, store, tracing
 from routingplane.audit.record import Record, new_id
 from routingplane.core import database, threads
-from routingplane.core.errors import Conflict, Forbidden, Invalid
+from routingplane.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from routingplane.core.language import Phrase
 from routingplane.pipeline import capacity
 from routingplane.pipeline.admission import admit
@@ -210,8 +211,10 @@ class _Routing:
         caller, user_id = self.caller, self.request.user_id
         if not (caller and caller.project and user_id and self.facts.preferences):
             return
-        if await threads.run(is_stranger, caller, user_id):
-            self.facts.preferences = None
+        with suppress(Unavailable):
+            if not await threads.run(is_stranger, caller, user_id):
+                return
+        self.facts.preferences = None
 
     def _prompt(self) -> str | None:
         return self.gateway.prompt() if self.gateway and self.gateway.prompt else self.asked.prompt

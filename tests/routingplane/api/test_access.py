@@ -5,6 +5,7 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 
 from routingplane.access.models import ApiKey
+from routingplane.core.errors import Unavailable
 from tests.support.inprocess import Api
 
 
@@ -122,3 +123,16 @@ def test_a_dry_run_shows_a_bound_key_no_preference_of_a_user_outside_its_project
     assert tried(ours, "ann")[0] == "m"
     assert ours.route(user_id="ann", **asked)["selected"]["item"] == "n"
     assert tried(ours, "ann")[0] == "n"
+
+
+def test_a_bound_keys_dry_run_goes_on_without_preferences_while_the_database_is_away(api, monkeypatch):
+    api.put("/v1/users/ann/preferences", {"defaults": {"chat": "n"}})
+    ours = Api("service", "ours")
+    assert ours.route(user_id="ann")["selected"]["item"] == "n"
+    assert ours.route(user_id="ann", dry_run=True)["selected"]["item"] == "n"
+
+    def away(*_):
+        raise Unavailable("The database is away.")
+
+    monkeypatch.setattr("routingplane.pipeline.routing.is_stranger", away)
+    assert ours.route(user_id="ann", dry_run=True)["selected"]["item"] == "m"
