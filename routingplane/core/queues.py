@@ -8,7 +8,6 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -126,12 +125,12 @@ class CommitQueue(Generic[A, R]):
 
     async def _commit_clear(self, writes: list[tuple[str, A]]) -> Sequence[R | Exception]:
         if self._on_loop and database.is_postgres():
-            # The thread finds the item at fault in a batch that is refused.
-            with suppress(DatabaseError):
-                try:
-                    return await self._on_loop([item for _, item in writes], SHARED_LOCK_WAIT_MS)
-                except Busy as error:
-                    return [error] * len(writes)
+            try:
+                return await self._on_loop([item for _, item in writes], SHARED_LOCK_WAIT_MS)
+            except Busy as error:
+                return [error] * len(writes)
+            except DatabaseError:
+                pass  # The thread finds the item at fault in a batch that is refused.
         return await _shared_commits.run(self._commit_in_thread, writes)
 
     def _commit_in_thread(self, writes: list[tuple[str, A]]) -> Sequence[R | Exception]:
