@@ -1,6 +1,7 @@
 """ASGI bodies in and out, for all three applications, within limits of size, time and memory."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from contextlib import suppress
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 from django.conf import settings
 
+from routingplane.core.deadlines import Deadline
 from routingplane.core.errors import Refusal, TooLarge, Unavailable
 
 Scope = MutableMapping[str, Any]
@@ -39,10 +41,10 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
     declared = int(header(scope, b"content-length") or 0)
     if declared > limit:
         raise _too_large(limit)
-    loop, parts, received, more = asyncio.get_running_loop(), list[bytes](), 0, True
-    started, patience = loop.time(), settings.CLIENT_SECONDS
+    parts, received, more = list[bytes](), 0, True
+    started, patience = time.monotonic(), settings.CLIENT_SECONDS
     try:
-        async with asyncio.timeout(patience) as deadline:
+        with Deadline(patience) as deadline:
             while more:
                 message = await receive()
                 if message["type"] != "http.request":
@@ -56,8 +58,8 @@ async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes:
                 if received > UNCOUNTED_BYTES:
                     _count(scope, received, max(received, declared))
                 if more:
-                    earned = started + received / SLOWEST_BYTES_PER_SECOND
-                    deadline.reschedule(min(loop.time(), earned) + patience)
+                    behind = time.monotonic() - started - received / SLOWEST_BYTES_PER_SECOND
+                    deadline.restart(patience - max(0, behind))
         return b"".join(parts)
     except TimeoutError:
         raise TooSlow(

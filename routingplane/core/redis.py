@@ -18,8 +18,10 @@ from django.conf import settings
 from django_redis import get_redis_connection
 from redis import Redis, RedisError, ResponseError
 from redis.asyncio import ConnectionPool
+from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import NoScriptError
 
+from routingplane.core.deadlines import Deadline
 from routingplane.core.queues import BatchQueue
 
 log = logging.getLogger(__name__)
@@ -103,24 +105,22 @@ def _send_all(commands: list[Command]) -> list[Any]:
 
 
 @lru_cache(1)
-def _pool(url: str, loop: asyncio.AbstractEventLoop) -> ConnectionPool:
-    """A connection works only on the loop that made it."""
-    return ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
+def _link(url: str, loop: asyncio.AbstractEventLoop) -> tuple[ConnectionPool, AbstractConnection]:
+    """One batch is sent at a time, so one connection is enough. It works only on the loop that made it."""
+    pool = ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
+    return pool, pool.make_connection()
 
 
 async def _send_all_on_loop(commands: list[Command]) -> list[Any]:
-    pool, replies = _pool(settings.REDIS_URL, asyncio.get_running_loop()), list[Any]()
-    async with asyncio.timeout(TIMEOUT_SECONDS):
-        connection = await pool.get_connection()
-        try:
-            await connection.send_packed_command(b"".join(map(_pack, commands)))
-            for _ in commands:
-                try:
-                    replies.append(await connection.read_response())
-                except ResponseError as refusal:
-                    replies.append(refusal)
-        finally:
-            await pool.release(connection)
+    (pool, connection), replies = _link(settings.REDIS_URL, asyncio.get_running_loop()), list[Any]()
+    with Deadline(TIMEOUT_SECONDS):
+        await pool.ensure_connection(connection)
+        await connection.send_packed_command(b"".join(map(_pack, commands)))
+        for _ in commands:
+            try:
+                replies.append(await connection.read_response())
+            except ResponseError as refusal:
+                replies.append(refusal)
     return replies
 
 

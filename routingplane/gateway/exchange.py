@@ -1,18 +1,17 @@
 """One HTTP request and its answer, over bare ASGI."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
+from routingplane.core.deadlines import Deadline
 from routingplane.core.errors import Unavailable
 from routingplane.core.http import MIB, Gone, Receive, Scope, Send, linger, read_body
 
 Header = tuple[bytes, bytes]
 MAX_BODY = 32 * MIB
 
-_SLACK = 0.01
 _JSON = (b"content-type", b"application/json")
 _UNBUFFERED = (
     (b"cache-control", b"no-cache"),
@@ -38,8 +37,7 @@ class Exchange:
         self.started = self.gone = self._read = self._cut_off = False
         self._scope, self._receive, self._send = scope, receive, send
         self._watcher: asyncio.Future[Any] | None = None
-        self._deadline: asyncio.Timeout | None = None
-        self._slack_ends = 0.0
+        self._deadline: Deadline | None = None
         self._idle = True
         self._sending = False
         self._timer: asyncio.TimerHandle | None = None
@@ -60,24 +58,24 @@ class Exchange:
         return body
 
     def patience(self, seconds: float | None) -> Self:
-        """For `async with`. Raises TimeoutError after `seconds`, Gone as soon as the client leaves, and Unavailable on
-        `cut_off`. Those interrupt nothing outside such a block, so they never cut into a hold or a settlement.
+        """For `with`. Raises TimeoutError after `seconds`, Gone when the client leaves, and Unavailable on `cut_off`.
+
+        Those interrupt nothing outside such a block, so they never cut into a hold or a settlement.
         """
         self.check_wanted()
-        if not self._watcher:
-            self._watch()
-        self._deadline = asyncio.timeout(seconds)
+        # Listening for the client takes two trips to the server's threads, which the provider need not wait for.
+        self._deadline = Deadline(seconds, on_first_tick=None if self._watcher else self._watch)
         return self
 
-    async def __aenter__(self) -> None:
+    def __enter__(self) -> None:
         assert self._deadline
-        await self._deadline.__aenter__()
+        self._deadline.__enter__()
 
-    async def __aexit__(self, *raised: Any) -> None:
+    def __exit__(self, *raised: Any) -> None:
         assert self._deadline
-        deadline, self._deadline, self._slack_ends = self._deadline, None, 0.0
+        deadline, self._deadline = self._deadline, None
         try:
-            await deadline.__aexit__(*raised)
+            deadline.__exit__(*raised)
         except TimeoutError:
             self.check_wanted()
             raise
@@ -89,18 +87,17 @@ class Exchange:
             raise Unavailable("The server is stopping, and could not wait for this call. Try again.", retry_after=1)
 
     def cut_off(self) -> None:
-        self._move_deadline(0)
         self._cut_off = True
+        self._interrupt()
 
     def extend(self, seconds: float) -> None:
-        """Start the clock of the enclosing `patience` afresh. It gets a little slack, so most chunks set no timer."""
-        if (now := time.monotonic()) >= self._slack_ends:
-            self._slack_ends = now + seconds * _SLACK
-            self._move_deadline(seconds * (1 + _SLACK))
+        """Start the clock of the enclosing `patience` afresh."""
+        if self._deadline:
+            self._deadline.restart(seconds)
 
-    def _move_deadline(self, seconds: float) -> None:
-        if self._deadline and not (self.gone or self._cut_off or self._deadline.expired()):
-            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+    def _interrupt(self) -> None:
+        if self._deadline:
+            self._deadline.expire()
 
     def _watch(self) -> None:
         self._watcher = asyncio.ensure_future(self._receive())
@@ -110,8 +107,8 @@ class Exchange:
         if not self._watcher or received.cancelled():
             return
         if received.result()["type"] == "http.disconnect":
-            self._move_deadline(0)
             self.gone = True
+            self._interrupt()
         else:
             self._watch()
 

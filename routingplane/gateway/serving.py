@@ -112,7 +112,7 @@ class Run:
         for number in range(self._policy.providers[choice.provider].retries):
             if (delay := retry_delay(failure, number)) is None or self._exchange.fail:
                 break
-            async with self._exchange.patience(None):
+            with self._exchange.patience(None):
                 await asyncio.sleep(delay)
             if not await self._make_room(choice):
                 break
@@ -242,7 +242,7 @@ class Run:
                 raise Failure("runaway")
             exchange.extend(seconds)
 
-        async with exchange.patience(seconds):
+        with exchange.patience(seconds):
             link = await upstream.link(transport.shared_session())
             if self._incoming.stream:
                 await attempt.stream(link, exchange, on_progress)

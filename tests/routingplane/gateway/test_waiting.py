@@ -4,6 +4,7 @@ import anthropic
 import openai
 import pytest
 
+from routingplane.core.deadlines import TICK_SECONDS
 from routingplane.gateway.exchange import Exchange
 from tests.routingplane.gateway.conftest import ENVIRONMENT, HI, World
 from tests.routingplane.gateway.providers import BREAK, HELLO, chunk, fails, stalls, streams
@@ -56,9 +57,9 @@ def test_progress_moves_the_deadline_of_each_try():
     async def try_twice():
         exchange, made = Exchange({"headers": []}, asyncio.Event().wait, None), 0
         for _ in range(2):
-            async with exchange.patience(0.01):
+            with exchange.patience(0.01):
                 exchange.extend(60)
-                await asyncio.sleep(0.03)
+                await asyncio.sleep(3 * TICK_SECONDS)
                 made += 1
         exchange.close()
         return made
