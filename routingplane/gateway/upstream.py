@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from routingplane.core import threads
 from routingplane.core.http import MIB
 from routingplane.gateway.exchange import Exchange
+from routingplane.gateway.pacing import Pace
 from routingplane.gateway.protocols import (
     BadAnswer,
     Embeddings,
@@ -153,12 +154,14 @@ class Try:
                 self.body = reply.whole_as_events(await read_answer(response))
                 return
             pieces = 0
-            while not reply.done and (received := await response.content.readany()):
-                if events := reply.feed(received):
-                    await exchange.stream(events)
-                if events or reply.pieces != pieces:
-                    pieces = reply.pieces
-                    on_progress(reply)
+            with Pace(response) as pace:
+                while not reply.done and (received := await response.content.readany()):
+                    if events := reply.feed(received):
+                        await exchange.stream(events)
+                        pace.relayed(reply.pieces)
+                    if events or reply.pieces != pieces:
+                        pieces = reply.pieces
+                        on_progress(reply)
             try:
                 self.body = reply.finish()
             except BadAnswer as trouble:
