@@ -96,7 +96,7 @@ _read_detail = msgspec.json.Decoder(_Detail | None).decode
 _read_metadata = msgspec.json.Decoder(dict[str, str] | None).decode
 
 
-def total(parts: Iterable[Totals]) -> Totals:
+def total(parts: Iterable[tuple]) -> Totals:
     return Totals(*map(sum, zip(*parts, strict=True)))
 
 

@@ -1,24 +1,33 @@
 """Follows the ledger in the order of its ids, and adds each entry to the sums once. No request waits for this."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from hashlib import blake2b
 from itertools import islice
-from operator import add, neg
+from operator import itemgetter, neg
 
 from django.db import connection, transaction
 from django.db.models import Max
 
 from billing.models import Entry
 from billing.spend.layout import METADATA, PERIODS, VIEWS, start_of
-from billing.spend.measures import NOTHING, Spend, Totals, measure, spending
+from billing.spend.measures import NOTHING, Spend, Totals, measure, spending, total
 from billing.spend.models import Progress, Sum
 from routingplane.core import database
 from routingplane.core.bulk import Insert
 
 BATCH = 2000
+# The more entries are summed at once, the fewer rows are written for each. On SQLite, requests wait for a batch.
+POSTGRES_BATCH = 10_000
 WAIT_FOR_WRITERS_SECONDS = 2
 _GROUPED = ("project", "user_id", "key_id", "item", "requested", "value")
+# Each view's values for the columns of `_GROUPED`, from a `Spend` with a blank after its last field.
+_VALUES = {
+    view: itemgetter(*(Spend._fields.index(name) if name in columns else -1 for name in _GROUPED))
+    for view, columns in VIEWS.items()
+}
 _WRITERS = """
     SELECT virtualtransaction FROM pg_locks
     WHERE relation = 'billing_entry'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid()
@@ -79,35 +88,38 @@ def _fold_batch(last: int) -> bool:
     if progress.last_entry >= last:
         return False
     entries = spending().filter(id__gt=progress.last_entry, id__lte=last).order_by("id")
-    batch = list(measure(entries[:BATCH]))
+    size = POSTGRES_BATCH if database.is_postgres() else BATCH
+    batch = list(measure(entries[:size]))
     _store(batch)
-    progress.last_entry = batch[-1].id if len(batch) == BATCH else last
+    progress.last_entry = batch[-1].id if len(batch) == size else last
     progress.save()
     return progress.last_entry < last
 
 
 def _groups(spend: Spend) -> Iterator[tuple[str, ...]]:
     """Each view that the entry counts in, with its values for the columns of `_GROUPED`."""
-    for view, columns in VIEWS.items():
-        yield view, *(getattr(spend, name) if name in columns else "" for name in _GROUPED)
+    fields = (*spend, "")
+    for view, values in _VALUES.items():
+        yield view, *values(fields)
     for name, value in spend.metadata.items():
         if value:
             yield METADATA + name, spend.project, "", "", "", "", value
 
 
 def _summed(pairs: Iterable[tuple[tuple, tuple]]) -> dict[tuple, tuple]:
-    sums: dict[tuple, tuple] = {}
-    for key, more in pairs:
-        sums[key] = tuple(map(add, sums[key], more)) if key in sums else more
-    return sums
+    parts = defaultdict(list)
+    for key, part in pairs:
+        parts[key].append(part)
+    return {key: total(each) if len(each) > 1 else each[0] for key, each in parts.items()}
 
 
 def _store(spends: Iterable[Spend]) -> list[str]:
     """Returns the ids of the sums that it changed."""
     by_hour = ((start_of("hour", each.period_at), each) for each in spends)
     hours = _summed(((hour, group), each.totals) for hour, each in by_hour for group in _groups(each))
+    start_of_hours = cache(start_of)
     sums = _summed(
-        ((view, period, start_of(period, hour), *values), totals)
+        ((view, period, start_of_hours(period, hour), *values), totals)
         for (hour, (view, *values)), totals in hours.items()
         for period in PERIODS
     )

@@ -1,9 +1,10 @@
 from billing.spend import rollup
 from routingplane.core.jobs import job
 
-TURN_SECONDS = 2
+TURN_SECONDS = 5
 
 
-@job(every=3, slow=True)
+# A busy user's sums are written once a turn, so turns are far apart. Reports read later entries from the ledger.
+@job(every=9, slow=True)
 def fold_spend() -> None:
     rollup.fold(TURN_SECONDS)

@@ -34,6 +34,7 @@ def costs(selection, *by):
 @pytest.mark.parametrize("seed", range(3))
 def test_any_range_and_grouping_equals_the_ledger_however_far_the_sums_have_got(seed, monkeypatch):
     monkeypatch.setattr(rollup, "BATCH", 7)
+    monkeypatch.setattr(rollup, "POSTGRES_BATCH", 11)
     draw = Random(seed)
 
     def moment():
