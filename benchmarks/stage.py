@@ -51,6 +51,7 @@ class Stage(contextlib.ExitStack):
     def deploy(self, cleanup: contextlib.ExitStack, env: dict[str, str] | None = None) -> Deployment:
         """One web process and the Celery worker, on PostgreSQL and Redis that write to disk."""
         deployment = cleanup.enter_context(Deployment(services=True, durable=True, blank=True, env=env))
+        deployment.postgres.make_log_files()
         deployment.publish(policy(100, 20, self.provider.url))
         # While nobody has preferences, no request would have to look for its user's.
         deployment.api.put("/v1/users/someone/preferences", {"defaults": {"chat": "item-0"}})

@@ -77,6 +77,12 @@ class Postgres(Process):
             cursor = connection.execute(statement, parameters)
             return cursor.fetchall() if cursor.description else []
 
+    def make_log_files(self, count=40):
+        """A server that has run for a while uses its log files again. A new one stalls every commit to make each."""
+        for _ in range(count):
+            self.sql("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+        self.sql("CHECKPOINT")
+
     @contextlib.contextmanager
     def balances_locked(self, project):
         """As a transaction that someone has left open in psql would."""
