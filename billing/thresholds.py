@@ -8,7 +8,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 import msgspec
-from django.db.models import BigIntegerField, ExpressionWrapper, F
+from django.db.models import BigIntegerField, ExpressionWrapper, F, TextField, Value
+from django.db.models.functions import Concat
 
 from billing import balances
 from billing.models import Balance, Budget, Crossing, Grant
@@ -17,6 +18,7 @@ from billing.periods import Span
 from billing.scopes import WALLET
 from billing.webhooks.events import announce, is_heard
 from routingplane.core import database
+from routingplane.core.bulk import unlocked
 from routingplane.core.errors import Busy
 from rules.engine.money import spell
 
@@ -75,13 +77,11 @@ def _check_changed_budget(budget: Budget, now: datetime) -> None:
             announce_reached(current, now)
 
 
-@database.brief()
 def _mark_checked(batch: list[Balance]) -> None:
     """A balance that has moved since it was read, or is moving now, stays marked."""
-    seen = {(each.pk, each.spent, each.held) for each in batch}
-    rows = Balance.objects.filter(id__in=[each.pk for each in batch]).select_for_update(skip_locked=True, no_key=True)
-    still = [id for id, _, _ in seen.intersection(rows.values_list("id", "spent", "held"))]
-    Balance.objects.filter(id__in=still).update(changed=False)
+    state = Concat("id", Value("/"), "spent", Value("/"), "held", output_field=TextField())
+    rows = Balance.objects.filter(id__in=[each.pk for each in batch]).alias(state=state)
+    unlocked(rows.filter(state__in=[f"{each.pk}/{each.spent}/{each.held}" for each in batch])).update(changed=False)
 
 
 def _check_balance(payer: Payer, balance: Balance, now: datetime) -> None:

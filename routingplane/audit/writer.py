@@ -19,7 +19,7 @@ from routingplane.audit import results, stream
 from routingplane.audit.models import Refused, Result
 from routingplane.audit.record import LEASE, Record, decode, encode
 from routingplane.core import database, redis
-from routingplane.core.bulk import IdIn, Insert
+from routingplane.core.bulk import IdIn, Insert, unlocked
 
 log = logging.getLogger(__name__)
 BATCH = 500
@@ -63,11 +63,11 @@ def _release(tickets: list[tuple[str, int, str]]) -> None:
     # A ticket that has moved on meanwhile has another revision, and stays for the next turn.
     for revision, ids in by_revision.items():
         # So does one that is moving now: waiting for it while holding others could deadlock with a batch of postings.
-        free = Ticket.objects.filter(IdIn(ids), revision=revision).select_for_update(skip_locked=True)
+        written = Ticket.objects.filter(IdIn(ids), revision=revision)
         with database.brief():
-            written = Ticket.objects.filter(IdIn(free.values_list("id", flat=True)))
-            if written.filter(due_at=None).delete()[0] < len(ids):
-                written.update(audited=True)
+            deleted, _ = unlocked(written.filter(due_at=None)).delete()
+        if deleted < len(ids):
+            unlocked(written.exclude(due_at=None)).update(audited=True)
 
 
 def _lease(records: list[Record]) -> None:

@@ -1,15 +1,16 @@
-"""Inserts and finds many rows at once, without the ORM's cost for each value."""
+"""Inserts, finds and changes many rows at once, without the ORM's cost for each value."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from django.db import connection
-from django.db.models import F, Lookup, Model
+from django.db.models import F, Lookup, Model, QuerySet, Subquery
 
 from routingplane.core import database
 
+M = TypeVar("M", bound=Model)
 _POSTGRES_TYPES = {
     "BooleanField": "bool",
     "CharField": "text",
@@ -34,6 +35,20 @@ class IdIn(Lookup):
         if connection.vendor == "postgresql":
             return f"{column} = ANY(%s::text[])", [f"{{{self.rhs[1:-1]}}}"]
         return f"{column} IN (SELECT value FROM json_each(%s))", [self.rhs]
+
+
+class _SkipLocked(Subquery):
+    template = "(%(subquery)s FOR NO KEY UPDATE SKIP LOCKED)"
+
+
+def unlocked(rows: QuerySet[M]) -> QuerySet[M]:
+    """Those of the rows that nobody has locked, to update or delete.
+
+    `select_for_update` would keep them locked while Python prepares the change, and requests would wait for that.
+    """
+    if not database.is_postgres():
+        return rows
+    return QuerySet(rows.model).filter(pk__in=_SkipLocked(rows.values("pk")))
 
 
 class Insert:

@@ -21,7 +21,7 @@ A = TypeVar("A")
 R = TypeVar("R")
 BATCH_SIZE = 128
 # How long a commit waits for a lock: one that projects share, one try of a project's own, and all its tries.
-SHARED_LOCK_WAIT_MS = 50
+SHARED_LOCK_WAIT_MS = 20
 OWN_LOCK_WAIT_MS = 200
 PATIENCE_SECONDS = 5
 APART_SECONDS = 30

@@ -16,6 +16,7 @@ from django.utils import timezone
 from billing.models import Ticket
 from routingplane.audit.record import LEASE, Call, Record
 from routingplane.core import database, redis, threads
+from routingplane.core.bulk import unlocked
 from routingplane.core.errors import Busy, Refusal, Unavailable
 from routingplane.pipeline import aftermath
 from routingplane.pipeline.settling import settle
@@ -159,7 +160,5 @@ async def _keep_renewing() -> None:
 def _renew(ids: list[str]) -> None:
     for start in range(0, len(ids), _BATCH):
         running = Ticket.objects.filter(id__in=ids[start : start + _BATCH], status="run")
-        with database.brief():
-            # A ticket that is locked is moving, and its move sets a new lease.
-            free = list(running.select_for_update(skip_locked=True).values_list("id", flat=True))
-            Ticket.objects.filter(id__in=free).update(due_at=timezone.now() + LEASE)
+        # A ticket that is locked is moving, and its move sets a new lease.
+        unlocked(running).update(due_at=timezone.now() + LEASE)

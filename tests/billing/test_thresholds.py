@@ -1,7 +1,7 @@
 import pytest
 
 from billing import projects, thresholds
-from billing.models import Delivery
+from billing.models import Balance, Delivery
 from billing.webhooks import retries
 from tests.billing.world import DAY, HOUR, NOW, ask, budget, cancel, project, spend, turn
 
@@ -50,6 +50,16 @@ def test_a_cap_that_was_reached_is_announced_though_it_is_changed_at_once(hooked
     spend(10)
     change(cap)
     assert crossed() == [(50, None), (80, None), (100, None)]
+
+
+def test_a_balance_that_moves_while_it_is_checked_is_checked_again(hooked, monkeypatch):
+    budget(10)
+    spend(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(thresholds, "_check_balance", lambda *_: spend(5))
+        assert crossed() == []
+    assert crossed() == [(50, None)]
+    assert not Balance.objects.filter(changed=True).exists()
 
 
 def test_a_per_user_budget_announces_each_user(hooked):
