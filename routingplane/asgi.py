@@ -4,9 +4,12 @@ import os
 
 import django
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
-django.setup(set_prefix=False)
+from routingplane.core.memory import loading
 
-from routingplane.server.mounts import application  # noqa: E402 - it needs Django set up
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "routingplane.settings")
+with loading():
+    django.setup(set_prefix=False)
+
+    from routingplane.server.mounts import application
 
 __all__ = ["application"]

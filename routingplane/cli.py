@@ -5,6 +5,7 @@ import os
 import sys
 
 from routingplane import __version__
+from routingplane.core.memory import loading
 
 # These need no tables, or look after them themselves.
 _UNPREPARED = {"help", "check", "demo", "migrate", "makemigrations", "showmigrations", "sqlmigrate"}
@@ -22,13 +23,14 @@ def main() -> None:
     if command == "demo":
         _leave_for_demo_home()
 
-    import django
-    from django.core.management import CommandError, execute_from_command_line, get_commands
-    from django.db import OperationalError
+    with loading():
+        import django
+        from django.core.management import CommandError, execute_from_command_line, get_commands
+        from django.db import OperationalError
 
-    from routingplane.core.errors import Refusal
+        from routingplane.core.errors import Refusal
 
-    django.setup()
+        django.setup()
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         _list_own_commands()
         return
