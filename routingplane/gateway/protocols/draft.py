@@ -1,7 +1,7 @@
 """A neutral request, put in the order and under the names that one provider takes. Each writer starts from this."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -35,6 +35,7 @@ class Form(NamedTuple):
     call_id: re.Pattern[str]
     tool_name: re.Pattern[str]
     system_turns: bool
+    keeps_name: Callable[[Media], bool] = lambda document: True
 
 
 class Draft:
@@ -45,7 +46,7 @@ class Draft:
         self._form, self._maker = form, None if target.without_unknown else target.maker
         # The options that no writer has taken yet. Those that remain are dropped.
         self.options = options
-        self.dropped: list[str] = []
+        self.dropped: list[str] = [] if all(map(form.keeps_name, request.named)) else ["filename"]
         self.signed = False
         # The lifetime of the marks that the writer is to add.
         self.cache: Lifetime | None = None

@@ -54,6 +54,11 @@ def is_text(media: Media) -> bool:
     return media.data is not None and media.mime.startswith(_TEXTS)
 
 
+def goes_as_file(media: Media) -> bool:
+    """Whether OpenAI's protocols send it under a file name."""
+    return not (media.url or is_text(media))
+
+
 def bytes_of(data: str) -> bytes:
     """Empty for what is not base64, which is then for the provider to refuse."""
     try:
@@ -68,6 +73,8 @@ def as_text(media: Media) -> str:
 
 def admit(request: Request, media: Media) -> Media:
     """Note on the request what this asks of a provider's protocol."""
+    if media.name and media.kind == "document":
+        request.named.append(media)
     if media.kind == "audio":
         media.feature = request.require("audio", "chat", "gemini")
     elif media.url and media.kind == "image":

@@ -151,6 +151,8 @@ class Request(Struct):
     features: dict[str, tuple[str, ...]] = {}
     # Hints that no translation keeps.
     left_out: list[str] = []
+    # The documents that have a title or a file name.
+    named: list[Media] = []
     # The history's signatures that do not name their maker; and whether it has any that do.
     signatures: list[str] = []
     tagged: bool = False

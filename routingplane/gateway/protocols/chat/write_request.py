@@ -30,7 +30,7 @@ from routingplane.gateway.protocols.tools import NAME_64
 from rules.engine.vocabulary import Effort
 
 PATH = "/chat/completions"
-FORM = Form(re.compile(r".{1,40}"), NAME_64, system_turns=True)
+FORM = Form(re.compile(r".{1,40}"), NAME_64, system_turns=True, keeps_name=media.goes_as_file)
 _OPTIONS = {name: name for name in ("temperature", "top_p", "stop", "user")}
 # Other vendors' servers may refuse these.
 _OPENAI_OPTIONS = {

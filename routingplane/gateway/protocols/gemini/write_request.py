@@ -12,7 +12,12 @@ from routingplane.gateway.protocols.signatures import GEMINI_PLACEHOLDER
 from routingplane.gateway.protocols.thinking import budget_for, effort_for, nearest
 from routingplane.gateway.protocols.tools import as_input
 
-FORM = Form(re.compile(r".{1,128}"), re.compile(r"[A-Za-z_][\w.:-]{0,127}", re.ASCII), system_turns=False)
+FORM = Form(
+    re.compile(r".{1,128}"),
+    re.compile(r"[A-Za-z_][\w.:-]{0,127}", re.ASCII),
+    system_turns=False,
+    keeps_name=lambda document: False,
+)
 _OPTIONS = {"temperature": "temperature", "top_p": "topP", "top_k": "topK", "seed": "seed", "stop": "stopSequences"}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 # The budgets that every model of the 2.5 series takes, and the least for one that cannot stop thinking.

@@ -29,6 +29,7 @@ SPELLING = {
     "stop": "stop_sequences",
     "reasoning_effort": "thinking",
     "user": "metadata",
+    "filename": "title",
     "response_format": "output_config.format",
     "parallel_tool_calls": "disable_parallel_tool_use",
 }

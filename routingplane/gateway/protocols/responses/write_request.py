@@ -11,7 +11,7 @@ from routingplane.gateway.protocols.thinking import openai_effort
 from routingplane.gateway.protocols.tools import NAME_64
 
 PATH = "/responses"
-FORM = Form(re.compile(r".{1,64}"), NAME_64, system_turns=True)
+FORM = Form(re.compile(r".{1,64}"), NAME_64, system_turns=True, keeps_name=media.goes_as_file)
 LEAST_LIMIT = 16
 ENCRYPTED = "reasoning.encrypted_content"
 _OPTIONS = {

@@ -8,6 +8,7 @@ from routingplane.gateway.protocols.signatures import digest
 from tests.routingplane.gateway.protocols.wire import (
     EXCHANGES,
     HI,
+    PDF,
     SCHEMA,
     TOOLS,
     events_in,
@@ -245,3 +246,19 @@ def test_bad_input_names_its_field(fields, param):
     with pytest.raises(Invalid) as refusal:
         incoming("messages", fields)
     assert refusal.value.param == param
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses", "gemini", "converse"])
+@pytest.mark.parametrize(
+    ("source", "lost_in"),
+    [
+        ({"type": "text", "data": "Hello"}, {"chat", "responses", "gemini"}),
+        ({"type": "base64", "data": PDF}, {"gemini"}),
+    ],
+    ids=["text", "pdf"],
+)
+def test_a_documents_title_is_sent_or_named_as_dropped(protocol, source, lost_in):
+    document = {"type": "document", "title": "Minutes", "source": source}
+    request = sent("messages", protocol, {"messages": [{"role": "user", "content": [document]}]})
+    lost = protocol in lost_in
+    assert ("Minutes" in str(request.body), request.dropped) == (not lost, ("title",) if lost else ())
