@@ -63,8 +63,7 @@ def start(plan: Plan, author: str, note: str = "", now: datetime | None = None) 
             author=author[:MAX_ID],
             created_at=now,
         )
-        started = wording.headline(rollout, Event("started", now, percent=entry.percent))
-        edit.note = f"{started} {note}".strip()
+        edit.note = f"{wording.proposal(rollout, entry.percent)} {note}".strip()
     return find(rollout.id)
 
 

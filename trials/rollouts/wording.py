@@ -110,8 +110,16 @@ def happened(rollout: Rollout, event: Event) -> Phrase:
 
 def headline(rollout: Rollout, event: Event) -> str:
     """For the policy's history and for alerts, where the rollout has to be named."""
-    kind = "rule" if rollout.rule else "virtual model"
-    return f'Rollout of {kind} "{rollout.subject}": {happened(rollout, event)}'
+    return f"{_name(rollout)}: {happened(rollout, event)}"
+
+
+def proposal(rollout: Rollout, percent: float) -> str:
+    """For the edit that adds the rollout, which may still have to be approved."""
+    return f"{_name(rollout)}, starting at {percent:g}%."
+
+
+def _name(rollout: Rollout) -> str:
+    return f'Rollout of {"rule" if rollout.rule else "virtual model"} "{rollout.subject}"'
 
 
 def _clause(rollout: Rollout, event: Event) -> Phrase:

@@ -169,6 +169,7 @@ def test_under_review_it_starts_with_the_draft_and_then_needs_no_approval(stage)
     workflow.configure(enabled=True, second_person=True)
     assert stage.start(**QUICK)["status"] == stage.state()["status"] == "pending"
     assert stage.api.route(model="auto")["rollout"] is None
+    assert workflow.state().notes[-1][1].startswith('Rollout of rule "all", starting at')
     assert stage.api.post(f"{stage.url}/promote").status_code == 409
     workflow.approve("bob", seen := publish.draft_digest())
     workflow.publish_draft("bob", seen)
