@@ -54,7 +54,11 @@ _CLAUDE_CODE_USER = msgspec.json.Decoder(_ClaudeCodeUser)
 def _attachment(request: Request, block: Block, source: Source, parts: list[Any]) -> None:
     if block.context:
         parts.append(Text(block.context))
+    if block.citations != NULL:
+        request.leave_out("citations")
     if source.type == "content":
+        if block.title:
+            request.leave_out("title")
         parts += _content(request, source.content)
         return
     if source.type == "text":
@@ -65,8 +69,6 @@ def _attachment(request: Request, block: Block, source: Source, parts: list[Any]
         found = Media("image" if image else "document", mime, source.data, source.url, block.title)
     found.mark = block.cache_control
     parts.append(media.admit(request, found))
-    if block.citations != NULL:
-        request.leave_out("citations")
 
 
 def _other(request: Request, block: Block, parts: list[Any]) -> None:

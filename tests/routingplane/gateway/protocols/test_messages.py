@@ -254,8 +254,9 @@ def test_bad_input_names_its_field(fields, param):
     [
         ({"type": "text", "data": "Hello"}, {"chat", "responses", "gemini"}),
         ({"type": "base64", "data": PDF}, {"gemini"}),
+        ({"type": "content", "content": "Hello"}, {"chat", "responses", "gemini", "converse"}),
     ],
-    ids=["text", "pdf"],
+    ids=["text", "pdf", "blocks"],
 )
 def test_a_documents_title_is_sent_or_named_as_dropped(protocol, source, lost_in):
     document = {"type": "document", "title": "Minutes", "source": source}
