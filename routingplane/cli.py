@@ -25,12 +25,16 @@ def main() -> None:
 
     with loading():
         import django
+        from django.core.exceptions import ImproperlyConfigured
         from django.core.management import CommandError, execute_from_command_line, get_commands
         from django.db import OperationalError
 
         from routingplane.core.errors import Refusal
 
-        django.setup()
+        try:
+            django.setup()
+        except ImproperlyConfigured as error:
+            sys.exit(f"Error: {error}")
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         _list_own_commands()
         return

@@ -9,6 +9,7 @@ import environ
 from routingplane import __version__
 from routingplane.access.sign_on.settings import *  # noqa: F403
 from routingplane.core import home
+from routingplane.core.environment import number
 from routingplane.workbench.navigation import NAVIGATION
 
 env = environ.Env()
@@ -19,17 +20,17 @@ REDIS_URL = env.str("REDIS_URL", "")
 DEBUG = env.bool("DEBUG", False)
 DEMO = env.bool("ROUTINGPLANE_DEMO", False)
 HTTPS = env.bool("ROUTINGPLANE_HTTPS", False)
-RETENTION_DAYS = max(0, env.int("ROUTINGPLANE_RETENTION_DAYS", 90))
+RETENTION_DAYS = max(0, number("ROUTINGPLANE_RETENTION_DAYS", int, 90))
 JOBS_RUN_INLINE = False
-GATEWAY_ANSWER_SECONDS = env.float("ROUTINGPLANE_GATEWAY_ANSWER_SECONDS", 480)
-GATEWAY_SILENCE_SECONDS = env.float("ROUTINGPLANE_GATEWAY_SILENCE_SECONDS", 180)
-GATEWAY_KEEP_ALIVE_SECONDS = env.float("ROUTINGPLANE_GATEWAY_KEEP_ALIVE_SECONDS", 10)
-GATEWAY_GATHER_SECONDS = env.float("ROUTINGPLANE_GATEWAY_GATHER_SECONDS", 0.04)
+GATEWAY_ANSWER_SECONDS = number("ROUTINGPLANE_GATEWAY_ANSWER_SECONDS", float, 480)
+GATEWAY_SILENCE_SECONDS = number("ROUTINGPLANE_GATEWAY_SILENCE_SECONDS", float, 180)
+GATEWAY_KEEP_ALIVE_SECONDS = number("ROUTINGPLANE_GATEWAY_KEEP_ALIVE_SECONDS", float, 10)
+GATEWAY_GATHER_SECONDS = number("ROUTINGPLANE_GATEWAY_GATHER_SECONDS", float, 0.04, most=0.25)
 CLOUD_TOKEN_HOSTS = env.list("ROUTINGPLANE_CLOUD_TOKEN_HOSTS", default=[])
-GATEWAY_HOLD_TOKENS = env.int("ROUTINGPLANE_GATEWAY_HOLD_TOKENS", 16_384)
-DRAIN_SECONDS = env.int("ROUTINGPLANE_DRAIN_SECONDS", 60)
-CLIENT_SECONDS = env.int("ROUTINGPLANE_CLIENT_SECONDS", 20)
-BODY_MEMORY_MIB = env.int("ROUTINGPLANE_BODY_MEMORY_MIB", 256)
+GATEWAY_HOLD_TOKENS = number("ROUTINGPLANE_GATEWAY_HOLD_TOKENS", int, 16_384)
+DRAIN_SECONDS = number("ROUTINGPLANE_DRAIN_SECONDS", int, 60)
+CLIENT_SECONDS = number("ROUTINGPLANE_CLIENT_SECONDS", int, 20)
+BODY_MEMORY_MIB = number("ROUTINGPLANE_BODY_MEMORY_MIB", int, 256)
 # Lint that needs more than the policy, and so lives in apps that `rules` cannot import.
 POLICY_LINTERS = ["routingplane.workbench.changes.traffic.traffic_findings"]
 # The same for warnings about a model that is to be deleted or disabled.

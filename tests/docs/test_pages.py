@@ -12,7 +12,7 @@ from tests.docs.pages import DOCS, prose, table_rows
 from tests.support.templates import CHECKOUT, PACKAGES
 
 PAGES = sorted([*CHECKOUT.glob("*.md"), *DOCS.glob("*.md")])
-READS_A_VARIABLE = re.compile(r"_?env\.(str|int|float|bool|list)|os\.environ\.get|os\.getenv")
+READS_A_VARIABLE = re.compile(r"\bnumber|_?env\.(str|int|float|bool|list)|os\.environ\.get|os\.getenv")
 # The standard library, OpenTelemetry and a pattern read these.
 READ_INDIRECTLY = re.compile(r"(HTTPS?|NO)_PROXY|OTEL_\w+|OIDC_<ROLE>_GROUPS")
 
@@ -64,7 +64,7 @@ def defaults():
     for node in (node for text in sources if READS_A_VARIABLE.search(text) for node in ast.walk(ast.parse(text))):
         call, *others = node.values if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or) else [node]
         if isinstance(call, ast.Call) and READS_A_VARIABLE.fullmatch(ast.unparse(call.func)):
-            name, *given = *call.args, *(each.value for each in call.keywords), *others
+            name, *given = *call.args, *(each.value for each in call.keywords if each.arg != "most"), *others
             if isinstance(name, ast.Constant):
                 values = [_spelt(ast.literal_eval(each)) for each in given if isinstance(each, ast.Constant | ast.List)]
                 found[name.value] = found.get(name.value) or "".join(values)

@@ -7,13 +7,15 @@ from importlib.util import find_spec
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from routingplane.core.environment import number
+
 _env = environ.Env()
 
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 
 OIDC_ISSUER = _env.str("OIDC_ISSUER", "")
 OIDC_GROUPS_CLAIM = _env.str("OIDC_GROUPS_CLAIM", "") or "groups"
-OIDC_SESSION_HOURS = _env.float("OIDC_SESSION_HOURS", 8)
+OIDC_SESSION_HOURS = number("OIDC_SESSION_HOURS", float, 8)
 # For each role, the provider's groups that give it: OIDC_OPERATOR_GROUPS=platform,sre
 OIDC_ROLE_GROUPS = {
     found[1].lower(): groups
