@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from tests.support import programs
+from tests.support.certificates import certify
 from tests.support.deployment import clean_environment
 from tests.support.processes import Process, free_port
 
 pytestmark = pytest.mark.services
-CERTIFY = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
 TRY_BOTH = """
 import django
 django.setup()
@@ -30,8 +30,7 @@ for connect in (lambda: app.connection().ensure_connection(max_retries=0), get_r
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     directory, port = tmp_path_factory.mktemp("redis"), free_port()
-    command = [*CERTIFY.split(), "-keyout", "key.pem", "-out", "certificate.pem"]
-    subprocess.run(command, cwd=directory, check=True, capture_output=True)
+    certify(directory)
     command = [programs.redis_server(), "--bind", "127.0.0.1", "--port", 0, "--tls-port", port, "--save", ""]
     command += ["--tls-cert-file", "certificate.pem", "--tls-key-file", "key.pem", "--tls-auth-clients", "no"]
 

@@ -4,7 +4,6 @@ import http.client
 import re
 import socket
 import ssl
-import subprocess
 from http.cookies import SimpleCookie
 from pathlib import Path
 from urllib.parse import urlencode
@@ -13,20 +12,19 @@ import pytest
 
 from tests.deploy.streams import start_stream
 from tests.support import programs
+from tests.support.certificates import certify
 from tests.support.deployment import SECRET_KEY, Deployment
 from tests.support.processes import Process, free_port
 
 pytestmark = pytest.mark.proxy
 EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 SETTINGS = {"ROUTINGPLANE_HTTPS": "true", "ALLOWED_HOSTS": "127.0.0.1", "SECRET_KEY": SECRET_KEY}
-CERTIFY = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
 
 
 class Nginx(Process):
     def __init__(self, directory, upstream_port):
         self.port = free_port()
-        command = [*CERTIFY.split(), "-keyout", "key.pem", "-out", "certificate.pem"]
-        subprocess.run(command, cwd=directory, check=True, capture_output=True)
+        certify(directory)
         self.trust = ssl.create_default_context(cafile=directory / "certificate.pem")
         site = EXAMPLE.read_text().replace("/etc/ssl/routingplane", str(directory))
         site = site.replace(":8000", f":{upstream_port}").replace("listen 443", f"listen 127.0.0.1:{self.port}")

@@ -1,6 +1,13 @@
 import asyncio
+import http.client
+import json
+import ssl
+import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -8,23 +15,28 @@ import pytest
 from routingplane.gateway import pacing
 from routingplane.gateway.pacing import MANY_STREAMS, Pace
 from tests.routingplane.gateway.conftest import HI
-from tests.routingplane.gateway.providers import HELLO, chunk, streams
+from tests.routingplane.gateway.providers import HELLO, USAGE, chunk
+from tests.support.certificates import certify
+from tests.support.deployment import Deployment
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="streams gather only on Linux")
+STREAMS = 2 * MANY_STREAMS
+WORDS = [f"{number} " for number in range(300)]
 
 
 class Socket:
-    reading = True
+    """Stands in for a transport too."""
 
-    def is_reading(self):
-        return self.reading
+    reading = True
 
     def is_closing(self):
         return False
 
-    def pause_reading(self):
-        self.reading = False
+    def get_extra_info(self, name):
+        return self
 
-    def resume_reading(self):
-        self.reading = True
+    def setsockopt(self, level, option, size):
+        self.reading = size == 1
 
 
 @pytest.fixture
@@ -79,14 +91,59 @@ def test_a_stream_that_ends_leaves_its_connection_readable_and_counts_no_more(re
     asyncio.run(scenario())
 
 
-def test_many_fast_streams_arrive_whole_and_in_order(world):
-    words = [f"{number} " for number in range(200)]
-    paced = [step for word in words for step in (chunk({"content": word}), 0.005)]
-    world.provider.script("small-model", streams(*paced, *HELLO))
+class Hasty(BaseHTTPRequestHandler):
+    """Closes its connection right after the last chunk, without the farewell of TLS."""
 
+    together = threading.Barrier(STREAMS, timeout=30)
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.together.wait()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for word in WORDS:
+            self.wfile.write(chunk({"content": word}))
+            time.sleep(0.005)
+        self.wfile.write(b"".join(HELLO))
+
+
+@pytest.fixture(params=["http", "https"])
+def hasty(request, tmp_path):
+    """The provider's address. Its certificate is in `tmp_path`."""
+    certify(tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hasty) as server:
+        server.socket.listen(STREAMS)
+        if request.param == "https":
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        yield f"{request.param}://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def test_many_fast_streams_are_sent_in_groups_and_arrive_whole(hasty, tmp_path):
     def read(_):
-        with world.anthropic.messages.stream(model="auto", max_tokens=999, messages=HI) as events:
-            return events.get_final_text()
+        with closing(http.client.HTTPConnection("127.0.0.1", deployment.webs[0].port, timeout=60)) as link:
+            body = json.dumps({"model": "only", "messages": HI, "stream": True})
+            link.request("POST", "/v1/chat/completions", body, {"Authorization": f"Bearer {deployment.key}"})
+            # Each read gives at most what the gateway sent at once.
+            return list(iter(link.getresponse().read1, b""))
 
-    with ThreadPoolExecutor(2 * MANY_STREAMS) as pool:
-        assert set(pool.map(read, range(2 * MANY_STREAMS))) == {"".join(words) + "Hello there."}
+    env = {"SSL_CERT_FILE": str(tmp_path / "certificate.pem"), "ROUTINGPLANE_GATEWAY_GATHER_SECONDS": "0.2"}
+    with Deployment(env=env) as deployment, ThreadPoolExecutor(STREAMS) as pool:
+        deployment.publish(
+            {"providers": [{"id": "lab", "base_url": hasty}], "items": [{"id": "only", "provider": "lab"}]}
+        )
+        answers = list(pool.map(read, range(STREAMS)))
+        booked = deployment.sql("SELECT DISTINCT estimated, outcome, output_tokens FROM audit_result")
+    for sent in answers:
+        *events, end, _ = b"".join(sent).split(b"\n\n")
+        deltas = [json.loads(each.removeprefix(b"data:"))["choices"][0]["delta"] for each in events]
+        assert ("".join(each.get("content", "") for each in deltas), end) == (
+            f"{''.join(WORDS)}Hello there.",
+            b"data: [DONE]",
+        )
+    assert booked == [(False, "ok", USAGE["completion_tokens"])]
+    assert min(map(len, answers)) < len(WORDS) / 3
