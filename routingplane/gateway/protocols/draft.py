@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -41,7 +42,11 @@ class Form(NamedTuple):
 class Draft:
     """No text in it is blank, no two turns in a row have one role, and the results of a turn's calls open the next."""
 
-    def __init__(self, request: Request, target: Target, form: Form, *, stream: bool, options: Fields) -> None:
+    def __init__(
+        self, request: Request, target: Target, form: Form, *, stream: bool, options: Fields, plain: bool = False
+    ) -> None:
+        """`plain` says that the request has no media and no blank text, which saves looking at each part."""
+        self._plain = plain
         self.request, self.target, self.quirks, self.stream = request, target, target.quirks, stream
         self._form, self._maker = form, None if target.without_unknown else target.maker
         # The options that no writer has taken yet. Those that remain are dropped.
@@ -53,6 +58,7 @@ class Draft:
         self.system: list[Text] = []
         self.turns: list[Turn] = []
         self._known = {(tool.namespace, tool.name) for tool in request.tools}
+        self._flat_name = cache(partial(flat_name, pattern=form.tool_name))
         self.tools, self.choice = self._offer()
         self._arrange()
 
@@ -111,8 +117,8 @@ class Draft:
             namespace = None
         seal = call.seal if call.seal and call.seal.maker == self._maker else None
         self.signed |= seal is not None
-        name = flat_name(call.name, namespace, self._form.tool_name)
-        return ToolCall(call_id, name, arguments_of(call), seal=seal, mark=call.mark)
+        name = self._flat_name(call.name, namespace)
+        return ToolCall(call_id, name, arguments_of(call), None, "function", seal, call.mark)
 
     def _arrange(self) -> None:
         pairing = Pairing[ToolResult](id_pattern(self._form.call_id, self.quirks), unique=True)
@@ -120,39 +126,38 @@ class Draft:
 
         def end_calls() -> None:
             if slots := pairing.end_turn():
-                self.turns.append(Turn("user", []))
-                results.append((self.turns[-1], slots))
+                self.turns.append(turn := Turn("user", []))
+                results.append((turn, slots))
 
         for turn in self.request.turns:
             if turn.role != "assistant" and turn.parts:
                 end_calls()
             parts: list[Part] = []
             for part in turn.parts:
-                if isinstance(part, ToolCall):
+                if type(part) is ToolCall:
                     parts.append(self._call(part, pairing.call(part.id)))
-                elif isinstance(part, ToolResult):
-                    kept = list(filter(self._carried, part.parts))
+                elif type(part) is ToolResult:
+                    kept = part.parts if self._plain else list(filter(self._carried, part.parts))
                     if slot := pairing.slot_for(part.id):
                         slot.result = ToolResult(slot.id, kept, part.failed, part.mark or _last_mark(kept))
                     else:
                         parts += kept
-                elif isinstance(part, Thinking):
+                elif type(part) is Thinking:
                     if part.seal and part.seal.data and part.seal.maker == self._maker:
                         parts.append(part)
                         self.signed = True
-                elif self._carried(part):
+                elif self._plain or self._carried(part):
                     parts.append(part)
             if parts:
                 self._add(turn.role, parts)
         end_calls()
         for turn, slots in results:
-            turn.parts[:0] = [slot.result or ToolResult(slot.id, [Text(NO_RESULT)]) for slot in slots]
+            turn.parts[:0] = map(_result_of, slots)
         if not self.turns and not (self.system and self._form.system_turns):
             self.start_with_user()
 
     def _add(self, role: Role, parts: list[Part]) -> None:
-        kinds = set(map(type, parts))
-        if role != "user" and Media in kinds:
+        if role != "user" and not self._plain and Media in map(type, parts):
             # Only a user may show media.
             media: list[Part] = [part for part in parts if isinstance(part, Media)]
             self._add(role, [part for part in parts if not isinstance(part, Media)])
@@ -168,7 +173,7 @@ class Draft:
         role = "user" if role == "system" and not self._form.system_turns else role
         if self.turns and self.turns[-1].role == role:
             self.turns[-1].parts += parts
-        elif parts and kinds != {Thinking}:
+        elif parts and (type(parts[-1]) is not Thinking or set(map(type, parts)) != {Thinking}):
             self.turns.append(Turn(role, parts))
 
     def place_marks(self) -> None:
@@ -181,6 +186,10 @@ class Draft:
         marked = [(each, at) for each in lists for at, part in enumerate(each) if getattr(part, "mark", None)]
         for each, at in marked[:-4]:
             each[at] = replace(each[at], mark=None)
+
+
+def _result_of(slot: Slot[ToolResult]) -> ToolResult:
+    return slot.result or ToolResult(slot.id, [Text(NO_RESULT)])
 
 
 def _last_mark(parts: list[Text | Media]) -> Mark | None:

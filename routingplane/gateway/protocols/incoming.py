@@ -52,6 +52,7 @@ class Incoming(Struct):
     # The rest is found by `measure`.
     input_tokens: int = 0
     tools: bool = False
+    media: bool = False
     vision: bool = False
     cache_lifetime: Lifetime | None = None
     call_ids: list[str] = []
@@ -167,18 +168,18 @@ class Incoming(Struct):
             if not turn.parts:
                 self.blanks = True
             for part in turn.parts:
-                if isinstance(part, Thinking):
+                if type(part) is Thinking:
                     tokens += estimate_tokens(part.text)
                     continue
                 if part.mark:
                     self._note(part.mark)
-                if isinstance(part, ToolCall):
+                if type(part) is ToolCall:
                     tokens += _PER_TURN + estimate_tokens(part.name) + estimate_tokens(part.arguments)
                     self.unpaired |= part.id in waiting
                     self.call_ids.append(part.id)
                     waiting.add(part.id)
                     continue
-                if isinstance(part, ToolResult):
+                if type(part) is ToolResult:
                     self.unpaired |= part.id not in waiting
                     waiting.discard(part.id)
                     inner = part.parts
@@ -195,6 +196,7 @@ class Incoming(Struct):
                     else:
                         tokens += media_tokens(each)
                         unbilled += len(each.data or "")
+                        self.media = True
                         self.vision |= each.kind == "image"
         self.unpaired |= bool(waiting)
         if request.opaque:

@@ -5,6 +5,8 @@ from collections import deque
 from hashlib import sha256
 from typing import Generic, TypeVar
 
+from msgspec import Struct
+
 from routingplane.gateway.protocols.quirks import Quirks
 from routingplane.gateway.protocols.signatures import bare_id
 
@@ -21,14 +23,11 @@ def id_pattern(usual: re.Pattern[str], quirks: Quirks) -> re.Pattern[str]:
     return _SHORT if quirks.short_call_ids else usual
 
 
-class Slot(Generic[T]):
+class Slot(Struct, Generic[T]):
     """The place of one call's result."""
 
-    __slots__ = ("id", "result")
-
-    def __init__(self, call_id: str) -> None:
-        self.id = call_id
-        self.result: T | None = None
+    id: str
+    result: T | None = None
 
 
 class Pairing(Generic[T]):
@@ -37,7 +36,9 @@ class Pairing(Generic[T]):
     def __init__(self, pattern: re.Pattern[str], *, unique: bool) -> None:
         self._pattern, self._unique = pattern, unique
         self._seen: dict[str, int] = {}
-        self._waiting: dict[str, deque[Slot[T]]] = {}
+        self._waiting: dict[str, Slot[T]] = {}
+        # Further calls of one turn that have the same id.
+        self._twins: dict[str, deque[Slot[T]]] = {}
         self._turn: list[Slot[T]] = []
         self._in_turn: set[str] = set()
 
@@ -52,10 +53,12 @@ class Pairing(Generic[T]):
             sent = made[:9] if self._pattern is _SHORT else f"call_{made[:24]}"
         slot: Slot[T] = Slot(sent)
         if twin:
-            self._waiting[given].append(slot)
+            self._twins.setdefault(given, deque()).append(slot)
         else:
             # A result answers the latest turn that used its id.
-            self._waiting[given] = deque((slot,))
+            self._waiting[given] = slot
+            if repeats:
+                self._twins.pop(given, None)
         self._in_turn.add(given)
         self._turn.append(slot)
         return sent
@@ -68,5 +71,6 @@ class Pairing(Generic[T]):
 
     def slot_for(self, given: str) -> Slot[T] | None:
         """None for a result that no call is waiting for."""
-        waiting = self._waiting.get(bare_id(given))
-        return waiting.popleft() if waiting else None
+        if slot := self._waiting.pop(given := bare_id(given), None):
+            return slot
+        return twins.popleft() if (twins := self._twins.get(given)) else None

@@ -65,7 +65,8 @@ def _translate(incoming: Incoming, target: Target) -> Outgoing:
     protocol = PROTOCOLS[target.protocol]
     options = {name: value for name, value in request.options.items() if drop.isdisjoint((name, spelling.get(name)))}
     unasked = [name for name in request.options if name not in options]
-    draft = Draft(request, target, protocol.form, stream=incoming.stream, options=options)
+    plain = not (incoming.blanks or incoming.media)
+    draft = Draft(request, target, protocol.form, stream=incoming.stream, options=options, plain=plain)
     if incoming.has_cache_marks:
         if needs_cache_marks(target.protocol, target.quirks):
             draft.place_marks()

@@ -1,6 +1,7 @@
 """Read a caller's chat request."""
 
 import re
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw
@@ -20,6 +21,7 @@ from routingplane.gateway.protocols.chat.shapes import (
     ToolSpec,
 )
 from routingplane.gateway.protocols.fields import (
+    NULL,
     Fields,
     is_empty,
     is_object,
@@ -70,6 +72,7 @@ _FEATURES = {
 }
 _MODALITY = re.compile(rb'"(audio|image)"')
 _THINKING_OFF = re.compile(rb'"(enable_)?thinking"\s*:\s*false')
+_ID = attrgetter("id")
 _FALSE = Raw(b"false")
 
 
@@ -127,10 +130,10 @@ def _assistant(request: Request, message: Message, parts: list[Part]) -> None:
             add_call(
                 request, ToolCall(call.id or "", call.custom.name, call.custom.input or "", kind="freeform"), parts
             )
-    if is_object(message.function_call):
+    if message.function_call is not NULL and is_object(message.function_call):
         request.opaque = True
         request.require("functions")
-    if is_object(message.audio) and not parts:
+    if not parts and is_object(message.audio):
         request.require("audio")
 
 
@@ -142,7 +145,7 @@ def _turns(request: Request, messages: list[Message]) -> None:
             request.turns.append(Turn("user", parts))
         elif role == "assistant":
             _assistant(request, message, parts)
-            anonymous = anonymous or any(not call.id for call in message.tool_calls or ())
+            anonymous = anonymous or not all(map(_ID, message.tool_calls or ()))
             request.turns.append(Turn("assistant", parts))
         elif role == "tool":
             if message.tool_call_id is None and not anonymous:

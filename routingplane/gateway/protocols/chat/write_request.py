@@ -110,8 +110,9 @@ def _user(parts: list[Part], marks: bool, messages: list[Fields]) -> None:
     said: list[Text | Media] = []
     for part in parts:
         if isinstance(part, ToolResult):
-            text = Text(result_text(part, flagged=False), part.mark)
-            messages.append({"role": "tool", "tool_call_id": part.id, "content": _prose([text], marks)})
+            text = result_text(part, flagged=False)
+            content = _prose([Text(text, part.mark)], marks) if part.mark else text
+            messages.append({"role": "tool", "tool_call_id": part.id, "content": content})
             # A tool message holds only text, so its media follow in the user's.
             for each in part.parts:
                 if isinstance(each, Media):
