@@ -1,12 +1,15 @@
 """What each process counts and logs as it works. Under `serve` the counts are in files, which any process can sum."""
 
+import asyncio
 import logging
+from collections.abc import Iterable
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from routingplane.audit.record import Record, Settlement
 from routingplane.audit.warmth import warmth
+from routingplane.core import threads
 from rules.engine.money import spell_known
 
 log = logging.getLogger("routingplane.decisions")
@@ -48,6 +51,35 @@ _decisions_of, _calls_of, _calling_of = cache(_decisions.labels), cache(_calls.l
 _requests_of, _tokens_of = cache(_requests.labels), cache(_tokens.labels)
 
 
+_uncounted: list[tuple[Counter | Histogram, float]] = []
+
+
+def _count(*readings: tuple[Counter | Histogram, float]) -> None:
+    """The requests of one turn of the event loop are counted together after it, since each write goes to a file."""
+    if threads.may_block():
+        _write(readings)
+        return
+    if not _uncounted:
+        asyncio.get_running_loop().call_soon(_write_uncounted)
+    _uncounted.extend(readings)
+
+
+def _write_uncounted() -> None:
+    readings, _uncounted[:] = _uncounted[:], []
+    _write(readings)
+
+
+def _write(readings: Iterable[tuple[Counter | Histogram, float]]) -> None:
+    sums: dict[Counter, float] = {}
+    for series, amount in readings:
+        if isinstance(series, Histogram):
+            series.observe(amount)
+        else:
+            sums[series] = sums.get(series, 0) + amount
+    for counter, amount in sums.items():
+        counter.inc(amount)
+
+
 def decided(record: Record, seconds: float | None = None) -> None:
     decision, choice = record.decision, record.choice
     labels = (
@@ -57,11 +89,9 @@ def decided(record: Record, seconds: float | None = None) -> None:
         choice.item if choice else "",
         record.code or decision.code or "",
     )
-    _decisions_of(*labels).inc()
     protocol = record.facts.gateway.protocol if record.facts.gateway else ""
-    _requests_of(protocol, decision.requested.item if decision.requested else "", warmth(record)).inc()
-    if seconds is not None:
-        _deciding.observe(seconds)
+    asked = _requests_of(protocol, decision.requested.item if decision.requested else "", warmth(record))
+    _count((_decisions_of(*labels), 1), (asked, 1), *([] if seconds is None else [(_deciding, seconds)]))
     if log.isEnabledFor(logging.INFO):
         facts = dict(zip(("scene", "status", "strategy", "model", "code"), labels, strict=True))
         facts |= {"project": record.project, "rule": decision.rule.id if decision.rule else ""}
@@ -70,16 +100,17 @@ def decided(record: Record, seconds: float | None = None) -> None:
 
 
 def settled(record: Record, settlement: Settlement) -> None:
-    call = settlement.call
+    call, readings = settlement.call, list[tuple[Counter | Histogram, float]]()
     for each in (*settlement.attempts, call):
-        _calls_of(each.item, each.outcome).inc()
+        readings.append((_calls_of(each.item, each.outcome), 1))
         for kind in ("input", "output", "cache_read", "cache_write") if each.tokens else ():
             if count := getattr(each.tokens, kind):
-                _tokens_of(each.item, kind).inc(count)
+                readings.append((_tokens_of(each.item, kind), count))
     if settlement.estimated:
-        _estimated.labels(call.item).inc()
+        readings.append((_estimated.labels(call.item), 1))
     if call.outcome == "ok" and call.latency_ms is not None:
-        _calling_of(call.item).observe(call.latency_ms / 1000)
+        readings.append((_calling_of(call.item), call.latency_ms / 1000))
+    _count(*readings)
     if log.isEnabledFor(logging.INFO):
         facts = {"model": call.item, "outcome": call.outcome, "latency_ms": call.latency_ms}
         log.info("Settled", extra={"decision": record.id, "cost_usd": spell_known(settlement.cost), **facts})
