@@ -1,7 +1,7 @@
 """The form that every protocol is read into and written from."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, final
 
 from msgspec import Meta, Raw, Struct
 
@@ -58,11 +58,13 @@ class Media(Struct, gc=False):
     feature: str | None = None
 
 
+@final
 class Thinking(Struct, gc=False):
     text: str
     seal: Seal | None = None
 
 
+@final
 class ToolCall(Struct, gc=False):
     """`arguments` is JSON, or the plain text given to a freeform tool."""
 
@@ -75,6 +77,7 @@ class ToolCall(Struct, gc=False):
     mark: Mark | None = None
 
 
+@final
 class ToolResult(Struct, gc=False):
     id: str
     parts: list[Text | Media]

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from routingplane.gateway.protocols.answers import Builder, Sink, StreamWriter, Summary
+from routingplane.gateway.protocols.answers import AnswerReader, Builder, Sink, StreamWriter, Summary
 from routingplane.gateway.protocols.fields import UNREADABLE
 from routingplane.gateway.protocols.incoming import Incoming
 from routingplane.gateway.protocols.neutral import Answer, BadAnswer
@@ -34,8 +34,10 @@ class Reply:
         passing = incoming.door == target.protocol
         if incoming.stream and not passing:
             self._writer = door.stream_writer(self._out, self._summary, incoming.wants_usage)
-        self._sink = Sink() if incoming.stream and passing else self._builder()
-        self._reader = protocol.answer_reader(self._sink, 1 if "n" in target.drop else incoming.choices)
+        self._built = None if passing else self._builder()
+        self._sink = self._built or Sink()
+        self._reader = self._reader_into(self._sink)
+        self._passed = b""
         self._relay = door.relay(self._reader, shown_as, incoming.wants_usage) if passing else None
         self._framing = protocol.framing()
 
@@ -63,7 +65,11 @@ class Reply:
 
     @property
     def answers(self) -> list[Answer]:
-        return self._sink.answers if isinstance(self._sink, Builder) else []
+        """An answer that passed through whole is put together only now, since few calls need that."""
+        if self._passed:
+            self._built, data, self._passed = self._builder(), self._passed, b""
+            self._reader_into(self._built).whole(data)
+        return self._built.answers if self._built else []
 
     @property
     def signatures(self) -> list[str]:
@@ -72,6 +78,7 @@ class Reply:
 
     def whole(self, data: bytes) -> bytes:
         data = self._read_whole(data)
+        self._passed = data if self._relay else b""
         try:
             return self._relay.whole(data) if self._relay else self._door.write_answer(self.answers[0], self._summary())
         except UNREADABLE:
@@ -131,6 +138,9 @@ class Reply:
 
     def _builder(self) -> Builder:
         return Builder(self._incoming.request, self._target.maker, self._protocol.form.tool_name, self._writer)
+
+    def _reader_into(self, sink: Sink) -> AnswerReader:
+        return self._protocol.answer_reader(sink, 1 if "n" in self._target.drop else self._incoming.choices)
 
     def _summary(self) -> Summary:
         tokens, _ = self.tokens(self._incoming.input_tokens)
