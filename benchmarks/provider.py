@@ -90,18 +90,22 @@ ANSWERS = {
 
 class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport, self.received = cast(asyncio.Transport, transport), bytearray()
+        self.transport, self.received, self.skipped = cast(asyncio.Transport, transport), bytearray(), 0
 
     def data_received(self, data: bytes) -> None:
-        self.received += data
-        while (head := self.received.find(b"\r\n\r\n")) >= 0:
+        """Keeps only the ends of a long request. All of it would take longer or shorter by how its bytes arrive."""
+        self.received += data[:ENDS]
+        self.received += data[max(ENDS, len(data) - ENDS) :]
+        self.skipped += max(0, len(data) - 2 * ENDS)
+        if (extra := len(self.received) - 2 * ENDS) > 0:
+            del self.received[ENDS:-ENDS]
+            self.skipped += extra
+        if (head := self.received.find(b"\r\n\r\n")) >= 0:
             length = LENGTH.search(self.received, 0, head)
-            end = head + 4 + (int(length[1]) if length else 0)
-            if len(self.received) < end:
-                return
-            # Searching all of a long request would take milliseconds, more or fewer by the order of its fields.
-            self.answer(bytes(self.received[: min(end, ENDS)] + self.received[max(ENDS, end - ENDS) : end]))
-            del self.received[:end]
+            # No client here sends a request before the last one is answered.
+            if len(self.received) + self.skipped >= head + 4 + (int(length[1]) if length else 0):
+                self.answer(bytes(self.received))
+                self.received, self.skipped = bytearray(), 0
 
     def answer(self, request: bytes) -> None:
         if request.startswith(b"GET"):
