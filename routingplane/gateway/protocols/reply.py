@@ -1,5 +1,8 @@
 """A provider's answer on its way to the caller, passed through or translated. It is fed bytes and gives bytes."""
 
+import weakref
+from functools import partial
+
 from msgspec.structs import replace
 
 from routingplane.gateway.protocols.answers import AnswerReader, Builder, Sink, StreamWriter, Summary
@@ -33,7 +36,9 @@ class Reply:
         self._writer: StreamWriter | None = None
         passing = incoming.door == target.protocol
         if incoming.stream and not passing:
-            self._writer = door.stream_writer(self._out, self._summary, incoming.wants_usage)
+            # A circle of references would keep the whole prompt in memory until the next garbage collection.
+            summary = partial(Reply._summary, weakref.proxy(self))
+            self._writer = door.stream_writer(self._out, summary, incoming.wants_usage)
         self._built = None if passing else self._builder()
         self._sink = self._built or Sink()
         self._reader = self._reader_into(self._sink)

@@ -1,6 +1,7 @@
 """A conversation keeps its meaning through translation. The conversations are seeded."""
 
 import json
+import weakref
 from itertools import permutations
 from random import Random
 
@@ -12,7 +13,7 @@ from tests.routingplane.gateway.protocols.conversations import (
     steps_of,
     with_images_after_results,
 )
-from tests.routingplane.gateway.protocols.wire import DOORS, MODELS, incoming, sent
+from tests.routingplane.gateway.protocols.wire import DOORS, MODELS, incoming, reply_to, sent
 
 SEEDS = range(100)
 
@@ -65,3 +66,11 @@ def test_a_longer_conversation_opens_as_the_shorter_did_though_its_ids_are_repai
         (field,) = {"messages", "input", "contents"}.intersection(longer)
         assert longer | {field: longer[field][:-2]} == shorter, seed
         assert "bad id" not in json.dumps(longer), seed
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("protocol", MODELS)
+@pytest.mark.parametrize("door", DOORS)
+def test_a_reply_and_its_prompt_are_freed_without_the_garbage_collector(door, protocol, stream):
+    reply = weakref.ref(reply_to(door, protocol, {"stream": stream}))
+    assert reply() is None
