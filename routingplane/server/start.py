@@ -20,6 +20,8 @@ _GRACE_SECONDS = 12
 MAX_DRAIN_SECONDS = 1500
 # The longest that Granian can wait for headers.
 MAX_CLIENT_SECONDS = 60
+# Left to itself, glibc may return the memory of each long prompt to the system, and fault it in again for the next.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20), "MALLOC_TRIM_THRESHOLD_": str(4 << 20)}
 
 
 def check_port(host: str, port: int) -> None:
@@ -72,6 +74,5 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
     }
     arguments = [f"--{name}={value}" for name, value in options.items()]
     flags = ["--no-ws", "--respawn-failed-workers"]
-    os.execv(
-        sys.executable, [sys.executable, "-P", "-m", "granian", *arguments, *flags, "routingplane.asgi:application"]
-    )
+    command = [sys.executable, "-P", "-m", "granian", *arguments, *flags, "routingplane.asgi:application"]
+    os.execve(sys.executable, command, _ALLOCATOR | os.environ)
