@@ -6,7 +6,7 @@ from routingplane.core.jobs import job
 TURN_SECONDS = 2
 
 
-@job(every=0.25, when=stream.has_waiting)
+@job(every=0.5, when=stream.has_waiting)
 def write_results() -> None:
     writer.drain()
 
