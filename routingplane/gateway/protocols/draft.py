@@ -43,7 +43,7 @@ class Draft:
     """No text in it is blank, no two turns in a row have one role, and the results of a turn's calls open the next."""
 
     def __init__(
-        self, request: Request, target: Target, form: Form, *, stream: bool, options: Fields, plain: bool = False
+        self, request: Request, target: Target, form: Form, *, stream: bool, options: Fields, plain: bool
     ) -> None:
         """`plain` says that the request has no media and no blank text, which saves looking at each part."""
         self._plain = plain
@@ -118,7 +118,7 @@ class Draft:
         seal = call.seal if call.seal and call.seal.maker == self._maker else None
         self.signed |= seal is not None
         name = self._flat_name(call.name, namespace)
-        return ToolCall(call_id, name, arguments_of(call), None, "function", seal, call.mark)
+        return ToolCall(call_id, name, arguments_of(call), seal=seal, mark=call.mark)
 
     def _arrange(self) -> None:
         pairing = Pairing[ToolResult](id_pattern(self._form.call_id, self.quirks), unique=True)

@@ -77,7 +77,7 @@ def text_of(value: Raw) -> str:
 
 
 def is_object(value: Raw) -> bool:
-    return memoryview(value)[:1] == b"{"
+    return value is not NULL and memoryview(value)[:1] == b"{"
 
 
 def check_object(value: Raw, name: str) -> None:

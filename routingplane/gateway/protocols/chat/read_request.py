@@ -21,7 +21,6 @@ from routingplane.gateway.protocols.chat.shapes import (
     ToolSpec,
 )
 from routingplane.gateway.protocols.fields import (
-    NULL,
     Fields,
     is_empty,
     is_object,
@@ -130,7 +129,7 @@ def _assistant(request: Request, message: Message, parts: list[Part]) -> None:
             add_call(
                 request, ToolCall(call.id or "", call.custom.name, call.custom.input or "", kind="freeform"), parts
             )
-    if message.function_call is not NULL and is_object(message.function_call):
+    if is_object(message.function_call):
         request.opaque = True
         request.require("functions")
     if not parts and is_object(message.audio):

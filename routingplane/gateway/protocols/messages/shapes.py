@@ -54,8 +54,7 @@ class Block(Struct, gc=False):
 
     def __post_init__(self) -> None:
         for name in _REQUIRED.get(self.type, ()):
-            if getattr(self, name) is None:
-                needed(None, name)
+            needed(getattr(self, name), name)
         if self.type == "tool_use" and not is_object(self.input):
             raise ValueError("`input` must be an object")
 
@@ -118,7 +117,7 @@ class Message(Struct, gc=False):
     clear_at: str | None = None
 
     def __post_init__(self) -> None:
-        if self.content is None and not (self.output_config and self.role == "system"):
+        if not (self.output_config and self.role == "system"):
             needed(self.content, "content")
 
 
