@@ -144,4 +144,4 @@ async def shut_down() -> None:
                 await asyncio.sleep(0.02)
     await judge_queue.shut_down(_LAST_JUDGEMENTS_SECONDS)
     await gateway_calls.close(_LAST_SETTLEMENTS_SECONDS)
-    await transport.close_shared_session()
+    await transport.close_shared_pool()

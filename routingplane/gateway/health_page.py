@@ -120,8 +120,8 @@ def _why_not(failure: Failure, provider: Provider, key: State) -> str:
 
 
 async def _probe(upstream: Upstream) -> int:
-    async with transport.open_session() as session:
-        return await probing.probe(session, upstream)
+    async with transport.open_pool() as pool:
+        return await probing.probe(pool, upstream)
 
 
 @sensitive_variables()

@@ -14,8 +14,9 @@ import time
 from contextlib import suppress
 from typing import Self
 
-import aiohttp
 from django.conf import settings
+
+from routingplane.gateway.providers.connections import Response
 
 # A stream is fast once it has run this long, for as long as it averages PIECES_A_TURN. A slower one would save nothing.
 WARM_UP_SECONDS = 0.25
@@ -32,7 +33,7 @@ class Pace:
 
     __slots__ = ("_began", "_response", "_turn_seconds")
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: Response) -> None:
         self._response, self._began = response, 0.0
         # Other systems may not report the bytes that have gathered when the turn comes.
         self._turn_seconds = settings.GATEWAY_GATHER_SECONDS if sys.platform == "linux" else 0
@@ -57,8 +58,7 @@ class Pace:
             _fast.discard(self)
 
     def _gather(self) -> None:
-        # An answer that has been read to its end has given its connection back.
-        if (connection := self._response.connection) and (transport := connection.transport):
+        if transport := self._response.connection.transport:
             if not _gathering:
                 asyncio.get_running_loop().call_later(self._turn_seconds, _take_turn)
             _gathering[self] = transport

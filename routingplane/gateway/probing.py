@@ -40,14 +40,14 @@ def door_for(item: Item) -> str:
     return EMBEDDINGS if item.category == "embedding" else "chat"
 
 
-async def probe(session: aiohttp.ClientSession, upstream: Upstream) -> int:
+async def probe(pool: aiohttp.TCPConnector, upstream: Upstream) -> int:
     """Milliseconds to a whole answer; raises Failure."""
     door, started = door_for(upstream.item), time.monotonic()
     target = upstream.target(limit=None if door == EMBEDDINGS else PROBE_TOKENS)
     attempt = Try(read_request(door, _QUESTIONS[door], {}), target)
     try:
         async with asyncio.timeout(PROBE_SECONDS):
-            await attempt.call(await upstream.link(session))
+            await attempt.call(await upstream.link(pool))
     except transport.TROUBLE as error:
         raise transport.failure_of(error, attempt.secret) from None
     return round((time.monotonic() - started) * 1000)
@@ -72,7 +72,7 @@ async def report(upstream: Upstream, failure: Failure, project: str) -> None:
 async def _confirm(upstream: Upstream) -> None:
     item = upstream.item.id
     try:
-        await probe(transport.shared_session(), upstream)
+        await probe(transport.shared_pool(), upstream)
     except Failure as failure:
         if _evidence(failure):
             await threads.run(health.failed, item, "fault", failure.summary, "", failure.retry_after)

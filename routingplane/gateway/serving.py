@@ -243,7 +243,7 @@ class Run:
             exchange.extend(seconds)
 
         with exchange.patience(seconds):
-            link = await upstream.link(transport.shared_session())
+            link = await upstream.link(transport.shared_pool())
             if self._incoming.stream:
                 await attempt.stream(link, exchange, on_progress)
             else:

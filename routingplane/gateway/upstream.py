@@ -25,6 +25,7 @@ from routingplane.gateway.protocols import (
     refuses_signature,
     write_request,
 )
+from routingplane.gateway.providers.connections import Response
 from routingplane.gateway.providers.credentials import Signer, cloud_signer
 from routingplane.gateway.providers.endpoints import Endpoint, endpoint_of
 from routingplane.gateway.providers.failures import Failure
@@ -65,11 +66,11 @@ class Upstream(NamedTuple):
             **settings,
         )
 
-    async def link(self, session: aiohttp.ClientSession) -> Link:
+    async def link(self, pool: aiohttp.TCPConnector) -> Link:
         provider, endpoint = self.provider, self.endpoint
         by_key = provider.auth == "key"
         signer = Signer(self.key, endpoint.key_header) if by_key else await cloud_signer(provider, endpoint)
-        return Link(session, endpoint, signer, provider.headers)
+        return Link(pool, endpoint, signer, provider.headers)
 
 
 @sensitive_variables()
@@ -128,7 +129,7 @@ class Try:
         if self._incoming.door == EMBEDDINGS:
             await self._embed(link)
             return
-        async with await self._open(link) as response:
+        with await self._open(link) as response:
             data = await read_answer(response)
         self.reply = open_reply(self._incoming, self.target, self._shown_as, link.secret)
         self.body = await sized(len(data), self.reply.whole, data)
@@ -147,7 +148,7 @@ class Try:
             await self._relay(link, exchange, on_progress)
 
     async def _relay(self, link: Link, exchange: Exchange, on_progress: Callable[[Reply], None]) -> None:
-        async with await self._open(link, exchange) as response:
+        with await self._open(link, exchange) as response:
             reply = self.reply = open_reply(self._incoming, self.target, self._shown_as, link.secret)
             if response.content_type == "application/json":
                 # The provider ignored `stream`. An SDK would take its plain answer for an empty stream.
@@ -171,7 +172,7 @@ class Try:
                 raise
             await finish_reading(response)
 
-    async def _open(self, link: Link, exchange: Exchange | None = None) -> aiohttp.ClientResponse:
+    async def _open(self, link: Link, exchange: Exchange | None = None) -> Response:
         """The start of a successful answer. A signature of unknown origin that is refused is left out, once."""
         outgoing = await sized(self._size, write_request, self._incoming, self.target)
         self.dropped, self._unsure = outgoing.dropped, outgoing.unsure
@@ -200,7 +201,7 @@ class Try:
         async def work(requests: Iterator[tuple[int, Outgoing]]) -> None:
             nonlocal received
             for position, outgoing in requests:
-                async with await link.post(outgoing) as response:
+                with await link.post(outgoing) as response:
                     data = await read_answer(response)
                 received += len(data)
                 await sized(len(data), batch.read, position, data, response.headers)

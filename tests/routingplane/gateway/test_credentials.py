@@ -96,8 +96,8 @@ def tokens(private_key, tmp_path, monkeypatch):
 
 def call(base_url, model, **terms):
     async def probe():
-        async with transport.open_session() as session:
-            await probing.probe(session, upstream)
+        async with transport.open_pool() as pool:
+            await probing.probe(pool, upstream)
 
     upstream = upstream_of(
         Item("item", "cloud", model=model), Provider("cloud", base_url=base_url, **terms), "chat", None
