@@ -51,7 +51,8 @@ class Post:
         self._pool, self.sent = pool, False
 
     async def send(self, url: URL, proxy: str | None, headers: dict[str, str], body: bytes) -> Response:
-        target, start, usual_headers = _target(url, proxy, asyncio.get_running_loop())
+        loop = asyncio.get_running_loop()
+        target, start, usual_headers = _target(url, proxy, loop)
         head = _head(start, usual_headers, headers, len(body))
         try:
             connection = await self._pool.connect(target, [], _TIMEOUT)
@@ -59,11 +60,11 @@ class Post:
             raise aiohttp.ConnectionTimeoutError from error
         try:
             reader, transport = connection.protocol, connection.transport
-            if reader is None or transport is None or transport.is_closing():
+            if reader is None or transport is None:
                 raise aiohttp.ServerDisconnectedError
             reader.set_response_params(read_until_eof=True)
-            self.sent = True
-            transport.writelines((head, body))
+            # The requests of one turn of the loop leave together, which wakes the other end less often.
+            loop.call_soon(self._write, transport, head, body)
             while True:
                 message, content = await reader.read()
                 if message.code >= 200:
@@ -71,6 +72,11 @@ class Post:
         except BaseException:
             _finish(connection, reuse=False)
             raise
+
+    def _write(self, transport: asyncio.Transport, head: bytes, body: bytes) -> None:
+        if not transport.is_closing():
+            self.sent = True
+            transport.writelines((head, body))
 
 
 def _finish(connection: Connection, *, reuse: bool) -> None:
