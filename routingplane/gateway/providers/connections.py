@@ -4,8 +4,8 @@ A session's cookies, redirects, tracing and upload task are of no use here, and 
 aiohttp still finds hosts, speaks TLS, tunnels through proxies, keeps the pool and parses the answers. This is the only
 module that uses parts of it which its manual does not describe, so pyproject.toml holds it to one minor version.
 
-No cookie is kept, so none passes from one project's request to another's. No redirect is followed, since that could carry
-the key and the prompt to a host that no operator chose.
+No cookie is kept, so none passes from one project's request to another's. No redirect is followed, since that could
+carry the key and the prompt to a host that no operator chose.
 """
 
 import asyncio
@@ -39,7 +39,8 @@ class Response:
         return self
 
     def __exit__(self, *raised: object) -> None:
-        _finish(self.connection, reuse=self.status < 300)
+        _stop_writing(self.connection)
+        self.connection.release()
 
 
 class Post:
@@ -51,51 +52,41 @@ class Post:
         self._pool, self.sent = pool, False
 
     async def send(self, url: URL, proxy: str | None, headers: dict[str, str], body: bytes) -> Response:
-        loop = asyncio.get_running_loop()
-        target, start, usual_headers = _target(url, proxy, loop)
+        target, start, usual_headers = _target(url, proxy)
         head = _head(start, usual_headers, headers, len(body))
         try:
             connection = await self._pool.connect(target, [], _TIMEOUT)
         except TimeoutError as error:
             raise aiohttp.ConnectionTimeoutError from error
         try:
+            # The requests of one turn of the loop leave together, which wakes the other end less often.
+            await asyncio.sleep(0)
             reader, transport = connection.protocol, connection.transport
-            if reader is None or transport is None:
+            if reader is None or transport is None or transport.is_closing():
                 raise aiohttp.ServerDisconnectedError
             reader.set_response_params(read_until_eof=True)
-            # The requests of one turn of the loop leave together, which wakes the other end less often.
-            loop.call_soon(self._write, transport, head, body)
+            self.sent = True
+            transport.writelines((head, body))
             while True:
                 message, content = await reader.read()
                 if message.code >= 200:
                     return Response(connection, message, content)
         except BaseException:
-            _finish(connection, reuse=False)
+            _stop_writing(connection)
+            connection.close()
             raise
 
-    def _write(self, transport: asyncio.Transport, head: bytes, body: bytes) -> None:
-        if not transport.is_closing():
-            self.sent = True
-            transport.writelines((head, body))
 
-
-def _finish(connection: Connection, *, reuse: bool) -> None:
-    # Closing would wait for the rest of the request to leave, and the server may never read it.
+def _stop_writing(connection: Connection) -> None:
+    """Closing would wait for the rest of the request to leave, and the server may never read it."""
     if (transport := connection.transport) and transport.get_write_buffer_size():
         transport.abort()
-        reuse = False
-    if reuse:
-        connection.release()
-    else:
-        connection.close()
 
 
 @lru_cache(maxsize=4096)
-def _target(
-    url: URL, proxy: str | None, loop: asyncio.AbstractEventLoop
-) -> tuple[aiohttp.ClientRequest, str, dict[str, str]]:
+def _target(url: URL, proxy: str | None) -> tuple[aiohttp.ClientRequest, str, dict[str, str]]:
     """What the pool needs to find a connection, the request's first line, and the headers that aiohttp would add."""
-    request = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=loop)
+    request = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None)
     headers = {name.lower(): value for name, value in request.headers.items()}
     return request, f"POST {url.raw_path_qs} HTTP/1.1", headers
 
