@@ -40,7 +40,7 @@ def door_for(item: Item) -> str:
     return EMBEDDINGS if item.category == "embedding" else "chat"
 
 
-async def probe(pool: aiohttp.TCPConnector, upstream: Upstream) -> int:
+async def probe(pool: aiohttp.BaseConnector, upstream: Upstream) -> int:
     """Milliseconds to a whole answer; raises Failure."""
     door, started = door_for(upstream.item), time.monotonic()
     target = upstream.target(limit=None if door == EMBEDDINGS else PROBE_TOKENS)

@@ -66,7 +66,7 @@ class Upstream(NamedTuple):
             **settings,
         )
 
-    async def link(self, pool: aiohttp.TCPConnector) -> Link:
+    async def link(self, pool: aiohttp.BaseConnector) -> Link:
         provider, endpoint = self.provider, self.endpoint
         by_key = provider.auth == "key"
         signer = Signer(self.key, endpoint.key_header) if by_key else await cloud_signer(provider, endpoint)

@@ -48,7 +48,7 @@ class Post:
 
     __slots__ = ("_pool", "sent")
 
-    def __init__(self, pool: aiohttp.TCPConnector) -> None:
+    def __init__(self, pool: aiohttp.BaseConnector) -> None:
         self._pool, self.sent = pool, False
 
     async def send(self, url: URL, proxy: str | None, headers: dict[str, str], body: bytes) -> Response:

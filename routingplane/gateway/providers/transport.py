@@ -19,12 +19,12 @@ _LINGER_SECONDS = 0.05
 _HEADERS = {"content-type": "application/json", "user-agent": "routingplane"}
 
 
-def open_pool() -> aiohttp.TCPConnector:
+def open_pool() -> aiohttp.BaseConnector:
     return aiohttp.TCPConnector(limit=0)
 
 
 @cache
-def shared_pool() -> aiohttp.TCPConnector:
+def shared_pool() -> aiohttp.BaseConnector:
     """The connections of a web process's event loop."""
     return open_pool()
 
@@ -38,7 +38,7 @@ class Link:
 
     __slots__ = ("_endpoint", "_headers", "_pool", "_signer", "reached")
 
-    def __init__(self, pool: aiohttp.TCPConnector, endpoint: Endpoint, signer: Signer, headers: dict[str, str]) -> None:
+    def __init__(self, pool: aiohttp.BaseConnector, endpoint: Endpoint, signer: Signer, headers: dict[str, str]) -> None:
         self._pool, self._endpoint, self._signer, self._headers = pool, endpoint, signer, headers
         self.reached = False
 
