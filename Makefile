@@ -3,11 +3,12 @@ PYTHON ?= python3
 UV := $(if $(shell uv --version 2>/dev/null),uv,.tools/uv/bin/uv)
 BIN := .venv/bin
 READY := .venv/.synced
+CORES := $(shell getconf _NPROCESSORS_ONLN)
 # Many tests wait for servers, so there are more workers than cores. A file's tests share their servers, and one worker.
-WORKERS ?= $(shell expr 2 '*' `getconf _NPROCESSORS_ONLN`)
-PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
+WORKERS ?= $(shell expr 2 '*' $(CORES))
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --postgres-follows
 # On PostgreSQL only the in-process tests run again: the others bring their own database or use none.
-ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(PYTEST) --database-tests-only
+ON_POSTGRES := $(BIN)/python -m tests.support.with_postgres $(PYTEST) --database-tests-only --numprocesses $(CORES)
 # Tests with real servers and browsers can time out while others use the cores, so those that fail run once more, alone.
 AGAIN := --last-failed --last-failed-no-failures none --numprocesses 0
 

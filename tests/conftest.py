@@ -21,6 +21,7 @@ MARKER_OF_FIXTURE = {"production": "services", "page": "browser"}
 
 def pytest_addoption(parser):
     parser.addoption("--database-tests-only", action="store_true", help="only tests on Django's test database")
+    parser.addoption("--postgres-follows", action="store_true", help="leave `one_database` tests to that run")
 
 
 def pytest_configure():
@@ -39,7 +40,11 @@ def uses_test_database(item):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--database-tests-only"):
-        items[:] = [each for each in items if uses_test_database(each) and not each.get_closest_marker("one_database")]
+        items[:] = filter(uses_test_database, items)
+    elif config.getoption("--postgres-follows") and programs.postgres_bin():
+        items[:] = [
+            each for each in items if not (uses_test_database(each) and each.get_closest_marker("one_database"))
+        ]
     for item in items:
         for fixture, marker in MARKER_OF_FIXTURE.items():
             if fixture in item.fixturenames:

@@ -13,3 +13,5 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 AXES_ENABLED = False
 # Otherwise each test client would first list every static file.
 WHITENOISE_AUTOREFRESH = True
+# The sidebar takes as long to draw as the rest of a page. Deployments have it, and so has the `sidebar` fixture.
+UNFOLD = UNFOLD | {"SIDEBAR": {"navigation": [{"items": []}]}}  # noqa: F405

@@ -4,6 +4,7 @@ from django.utils import timezone
 from billing.models import Grant, Wallet
 from tests.billing.world import ask, grant, project, statuses, turn, wallet
 
+pytestmark = pytest.mark.one_database
 LIST = "/admin/billing/wallet/"
 OPEN = f"{LIST}open/?project=default&user=ann"
 FORM = {"action": "grant", "credits": "5", "reason": "Goodwill", "reference": "ticket-7"}

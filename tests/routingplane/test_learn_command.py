@@ -6,6 +6,7 @@ from django.core.management import CommandError, call_command
 from routingplane.core.errors import Invalid, NotFound
 from tests.rules.learning.samples import EASY, HARD, as_csv, examples
 
+pytestmark = pytest.mark.one_database
 ITEMS = [{"id": "mini", "provider": "acme"}, {"id": "opus", "provider": "acme"}]
 
 

@@ -17,6 +17,7 @@ from routingplane.access import key_management, keys
 from routingplane.access.key_management import KeyTerms
 from routingplane.access.models import ApiKey, KeyEvent
 from routingplane.core import loop_database
+from routingplane.workbench.navigation import NAVIGATION
 from rules import publish
 from rules.engine.document import parse
 from tests.support.deployment import COMMAND, clean_environment
@@ -77,6 +78,11 @@ def django_db_setup(django_db_setup):
     yield
     # An open connection would keep the test database from being dropped.
     asyncio.run(loop_database.close())
+
+
+@pytest.fixture
+def sidebar(settings):
+    settings.UNFOLD = settings.UNFOLD | {"SIDEBAR": {"navigation": NAVIGATION}}
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from billing.alerts import addresses
 from billing.alerts.models import Alert, Channel
 from tests.billing.alerts.world import ADD, add_channel, form, posted, send, wallet_low
 
+pytestmark = pytest.mark.one_database
 LIST = "/admin/alerts/channel/"
 
 

@@ -16,6 +16,7 @@ from rules.catalog.models import Item
 from tests.rules.admin.pages import ITEMS, act, errors, said, submit, version
 from trials import counter
 
+pytestmark = pytest.mark.one_database
 KEYS, USERS = "/admin/access/apikey/", "/admin/auth/user/"
 SECRET = r"rp-[0-9a-f]{48}"
 
@@ -177,7 +178,6 @@ def test_five_wrong_passwords_lock_out_even_the_right_one_until_a_superuser_lets
 
 
 @pytest.mark.parametrize("role", ["analyst", "approver", "finance"])
-@pytest.mark.one_database
 def test_other_roles_see_every_table_and_change_none(staff, root, set_policy, api, role):
     sections = {"tiers": {"lite": "haiku"}, "defaults": {"chat": "auto"}, "agents": {"a": {}}, "tasks": {"t": "lite"}}
     set_policy(items=ITEMS, rules=[{"id": "r", "target": {"model": "haiku"}}], **sections)

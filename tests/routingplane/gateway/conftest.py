@@ -135,7 +135,7 @@ def provider():
         yield provider
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server():
     with Deployment(env=ENVIRONMENT) as deployment:
         yield deployment

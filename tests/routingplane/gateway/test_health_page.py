@@ -6,6 +6,7 @@ from rules.catalog.models import Health, Provider
 from tests.routingplane.gateway.providers import answers, fails
 from tests.routingplane.gateway.speakers import speaks
 
+pytestmark = pytest.mark.one_database
 KEY = "sk-typed-0123456789"
 
 

@@ -8,6 +8,7 @@ from tests.rules.learning.samples import examples
 from tests.trials.judge.scenery import PATH, collect, judge, models  # noqa: F401 - fixtures
 from trials.judge.models import Example, Judge
 
+pytestmark = pytest.mark.one_database
 PAGE = "/admin/judge/projects/default/"
 FORM = {
     "model": "critic",

@@ -13,7 +13,7 @@ from tests.routingplane.workbench.scenery import cap, go_live, send
 from tests.rules.admin.pages import live_entry, said, submit
 from tests.rules.policies import document, item, rule
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.one_database]
 URL = "/admin/playground/"
 RULES = (
     rule("long", "sonnet", 9, minInputTokens=50_000, users=["ann"]),

@@ -13,6 +13,7 @@ from rules.learning.training import train
 from tests.rules.learning.samples import EASY, HARD, as_csv, examples
 from tests.support.browser import sign_in
 
+pytestmark = pytest.mark.one_database
 ITEMS = [{"id": "mini", "provider": "acme"}, {"id": "opus", "provider": "acme"}]
 TARGET = {"learned": {"router": "support@1", "weak": "mini", "strong": "opus", "strongShare": 0.5}}
 PAGE = "/admin/routers/support@1/"
@@ -23,10 +24,15 @@ def upload(client, data):
     return client.post("/admin/routers/train/", form, follow=True)
 
 
+@pytest.fixture(scope="module")
+def trained():
+    return train(examples(200), shuffles=1)
+
+
 @pytest.fixture
-def router(set_policy):
+def router(set_policy, trained):
     set_policy(items=ITEMS)
-    return registry.add("support", *train(examples(200), shuffles=1), "ada")
+    return registry.add("support", *trained, "ada")
 
 
 def send(prompts, days_ago=0):

@@ -7,6 +7,7 @@ from rules.catalog.models import Item, Provider
 from rules.models import Preference
 from tests.rules.admin.pages import ITEMS, act, errors, live_entry, said, start_review, submit, version
 
+pytestmark = pytest.mark.one_database
 MODELS, PROVIDERS = "/admin/catalog/item/", "/admin/catalog/provider/"
 ADD, HAIKU = f"{MODELS}add/", f"{MODELS}haiku/change/"
 

@@ -4,6 +4,7 @@ from routingplane.core.threads import run_inline
 from rules import preferences
 from tests.rules.admin.pages import ITEMS, errors, live, submit, version
 
+pytestmark = pytest.mark.one_database
 SETTINGS = "/admin/rules/settings/"
 
 

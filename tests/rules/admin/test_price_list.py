@@ -8,6 +8,7 @@ from rules.catalog.prices import catalogue, differences
 from rules.engine.document import Band, Rates
 from tests.rules.admin.pages import errors, live_entry, said, submit, version
 
+pytestmark = pytest.mark.one_database
 MODELS = "/admin/catalog/item/"
 
 

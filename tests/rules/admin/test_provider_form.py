@@ -3,6 +3,7 @@ import pytest
 from rules.catalog.presets import PRESETS, preset_at
 from tests.rules.admin.pages import ITEMS, errors, inputs, live_entry, submit, version
 
+pytestmark = pytest.mark.one_database
 PROVIDERS = "/admin/catalog/provider/"
 ADD = f"{PROVIDERS}add/"
 

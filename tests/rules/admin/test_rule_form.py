@@ -11,6 +11,7 @@ from rules.learning.models import Router
 from rules.models import Rule
 from tests.rules.admin.pages import ITEMS, act, errors, inputs, live_entry, said, start_review, submit, version
 
+pytestmark = pytest.mark.one_database
 ADD, EDIT = "/admin/rules/rule/add/", "/admin/rules/rule/r/change/"
 EVERY_FLAT_CONDITION = {
     "toolsetInventoryKeys": ["fal_image"],

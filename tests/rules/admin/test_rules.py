@@ -6,6 +6,7 @@ from rules import publish, snapshot
 from rules.models import Rule
 from tests.rules.admin.pages import ITEMS, act, inputs, live, said, submit, version
 
+pytestmark = pytest.mark.one_database
 LIST = "/admin/rules/rule/"
 SPLIT = {"weights": [{"model": "haiku", "weight": 7}, {"model": "flash", "weight": 3}]}
 

@@ -3,6 +3,7 @@ import pytest
 from rules.catalog.models import Item
 from tests.rules.admin.pages import ITEMS, act, errors, inputs, live_entry, said, submit, version
 
+pytestmark = pytest.mark.one_database
 VIRTUAL, RULES = "/admin/catalog/virtualmodel/", "/admin/rules/rule/"
 SUPPORT = {"id": "support", "provider": "system", "name": "Support", "target": {"model": "haiku"}}
 

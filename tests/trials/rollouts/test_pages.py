@@ -9,6 +9,7 @@ from rules.engine.document import Target
 from tests.trials.rollouts.conftest import RULE
 from trials.models import Rollout
 
+pytestmark = pytest.mark.one_database
 START = reverse("workbench:start_rollout")
 FORM = {"subject": "rule:all", "kind": "model", "model": "new", "steps": "10, 50%", "step_minutes": "1.5"}
 FORM |= {"min_calls": 30, "error_rate": "2", "cost": "25"}

@@ -5,6 +5,7 @@ from rules.models import Rule
 from tests.routingplane.workbench.changes.test_pages import confirm, upload, url
 from tests.rules.admin.pages import submit
 
+pytestmark = pytest.mark.one_database
 ITEMS = [{"id": key, "provider": "acme"} for key in "ab"]
 
 

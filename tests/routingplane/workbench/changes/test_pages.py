@@ -8,6 +8,7 @@ from rules.models import Rule
 from tests.rules.policies import SAMPLES
 from tests.support.inprocess import Api
 
+pytestmark = pytest.mark.one_database
 SAMPLE = (SAMPLES / "policy.yaml").read_bytes()
 ITEMS = [{"id": key, "provider": "acme"} for key in "ab"]
 READING = {"history", "version", "export_version", "draft"}
