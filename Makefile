@@ -36,6 +36,7 @@ bench: $(READY)
 
 drills: $(READY)
 	$(BIN)/python -m tests.drills $(ARGS)
+	$(if $(ARGS),,unset DATABASE_URL REDIS_URL; $(BIN)/pytest --quiet tests/drills/rolling_upgrade.py)
 
 # Needs GNU gettext. The compiled catalogue is committed, so that nothing else does.
 messages: $(READY)

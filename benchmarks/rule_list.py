@@ -6,7 +6,7 @@ from time import perf_counter
 
 from benchmarks.policies import policy
 from benchmarks.report import Result, report
-from tests.support.browser import open_page, sign_in
+from tests.support.browser import open_browser, open_page, sign_in
 from tests.support.deployment import Deployment
 
 SMALL, LARGE, ROUNDS = 100, 10_000, 7
@@ -14,7 +14,7 @@ SMALL, LARGE, ROUNDS = 100, 10_000, 7
 
 def main() -> int:
     first, usual = {}, {}
-    with Deployment(services=False, webs=1) as deployment, open_page() as page:
+    with Deployment(services=False, webs=1) as deployment, open_browser() as browser, open_page(browser) as page:
         sign_in(page, deployment.url, deployment.create_user("operator"))
         for size in (SMALL, LARGE):
             deployment.publish(policy(size, 20))

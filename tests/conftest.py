@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -7,11 +8,13 @@ from django.test import TransactionTestCase
 
 # Containers often forbid .pyc files, and each parallel worker would then compile every library again.
 sys.dont_write_bytecode = False
+# Until the tests are collected, nearly all is imports, which make little garbage.
+gc.disable()
 pytest.register_assert_rewrite("tests.support")
 
 from routingplane.core.memory import collect_seldom  # noqa: E402
 from tests.support import programs  # noqa: E402
-from tests.support.browser import open_page  # noqa: E402
+from tests.support.browser import open_browser, open_page  # noqa: E402
 from tests.support.deployment import Deployment  # noqa: E402
 
 pytest_plugins = ["tests.support.inprocess", "tests.support.stores"]
@@ -53,6 +56,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     collect_seldom()
+    gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -80,15 +84,15 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="module")
 def embedded():
-    """One `routingplane serve` on SQLite, shared by the tests of a module."""
-    with Deployment() as deployment:
+    """One web process on SQLite, shared by the tests of a module."""
+    with Deployment(direct=True) as deployment:
         yield deployment
 
 
 @pytest.fixture(scope="module")
 def production():
     """Two web processes and a Celery worker on PostgreSQL and Redis, shared by the tests of a module."""
-    with Deployment(services=True, webs=2) as deployment:
+    with Deployment(services=True, webs=2, direct=True) as deployment:
         yield deployment
 
 
@@ -97,12 +101,18 @@ def deployment(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture
-def page(monkeypatch):
+@pytest.fixture(scope="module")
+def browser():
     """Playwright runs an event loop in this thread, which Django would take for async code and refuse the ORM.
 
-    So it lives for one test only, and the guard is lifted meanwhile.
+    So it lives for one module only, and the guard is lifted meanwhile.
     """
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-    with open_page() as page:
+    with pytest.MonkeyPatch.context() as patch, open_browser() as browser:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with open_page(browser) as page:
         yield page

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F
 from django.db.models.functions import Greatest
 
@@ -57,7 +57,7 @@ class Cached(Generic[T]):
         """As the database has it now; failing that, the last good value."""
         try:
             with database.required(), self._lock:
-                token = Stamp.objects.filter(topic=self.topic).values_list("token", flat=True).first() or 0
+                token = read_tokens().get(self.topic, 0)
                 if token != self.token or self.value is None or settings.DEBUG:
                     self.value, self.token = self._as_of(token), token
         except Exception:
@@ -103,6 +103,13 @@ class CachedRows(Cached[dict[str, T]]):
             rows.pop(key, None)
         rows.update(found)
         return rows
+
+
+def read_tokens() -> dict[str, int]:
+    """Each topic's token. It is asked for all the time, and the ORM would take ten times as long to write the query."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT topic, token FROM {Stamp._meta.db_table}")
+        return dict(cursor.fetchall())
 
 
 def _changed_keys(topic: str, since: int, until: int) -> set[str] | None:

@@ -7,7 +7,6 @@ import time
 from django.db import connection
 
 from routingplane.core import caches, database
-from routingplane.core.models import Stamp
 
 log = logging.getLogger(__name__)
 INTERVAL = 0.25
@@ -36,7 +35,7 @@ class Poller:
     def poll(self) -> None:
         self.ticks_waiting = 0
         try:
-            tokens = dict(Stamp.objects.values_list("topic", "token"))
+            tokens = caches.read_tokens()
             database.check_writable()
         except database.OUTAGE:
             database.mark(down=True)

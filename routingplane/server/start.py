@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from django.conf import settings
@@ -32,16 +33,15 @@ def check_port(host: str, port: int) -> None:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from None
 
 
-def _make_shared_folder(host: str, port: int) -> None:
-    """The web processes count in files here, so that whichever is scraped can give the sum, and save their caches."""
-    folder = settings.HOME / "metrics" / f"{socket.gethostname()}-{host}-{port}"
+def prepare_environment(home: Path, host: str, port: int) -> dict[str, str]:
+    """Makes the folder in which the web processes keep their saved caches, and their counts for any to sum."""
+    folder = home / "metrics" / f"{socket.gethostname()}-{host}-{port}"
     shutil.rmtree(folder, ignore_errors=True)
     try:
         folder.mkdir(mode=0o700, parents=True)
     except OSError as error:
         raise CommandError(f"ROUTINGPLANE_HOME must be writable, for the metrics: {error}") from None
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
-    os.environ[saved_caches.VARIABLE] = str(folder / "caches")
+    return {"PROMETHEUS_MULTIPROC_DIR": str(folder), saved_caches.VARIABLE: str(folder / "caches")}
 
 
 def serve(host: str, port: int, workers: int) -> NoReturn:
@@ -52,12 +52,17 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
         raise CommandError(f"ROUTINGPLANE_CLIENT_SECONDS must be between 1 and {MAX_CLIENT_SECONDS}.")
     host = "127.0.0.1" if host == "localhost" else host
     check_port(host, port)
-    _make_shared_folder(host, port)
+    shared = prepare_environment(settings.HOME, host, port)
     for warning in (*publish.adopt_environment(), *snapshot.live.fresh().warnings):
         print(f"Warning: {warning}", file=sys.stderr)
     connections.close_all()
-    sockets = allow_many_sockets()
     print(f"Serving on http://{host}:{port}/ (admin at /admin/, API reference at /v1/docs)", flush=True)
+    os.execve(sys.executable, granian_command(host, port, workers), _ALLOCATOR | os.environ | shared)
+
+
+def granian_command(host: str, port: int, workers: int) -> list[str]:
+    """Raises this process's limit on open files too, which the server inherits."""
+    sockets = allow_many_sockets()
     options = {
         "interface": "asgi",
         "host": host,
@@ -74,5 +79,4 @@ def serve(host: str, port: int, workers: int) -> NoReturn:
     }
     arguments = [f"--{name}={value}" for name, value in options.items()]
     flags = ["--no-ws", "--respawn-failed-workers"]
-    command = [sys.executable, "-P", "-m", "granian", *arguments, *flags, "routingplane.asgi:application"]
-    os.execve(sys.executable, command, _ALLOCATOR | os.environ)
+    return [sys.executable, "-P", "-m", "granian", *arguments, *flags, "routingplane.asgi:application"]

@@ -13,6 +13,7 @@ from django.utils.html import strip_tags
 
 from routingplane.access.roles import ROLES
 from routingplane.audit import rollups
+from routingplane.workbench.navigation import NAVIGATION
 from routingplane.workbench.replay import runs
 from tests.bad_input.urls import filled, patterns
 from tests.routingplane.workbench.scenery import cap, go_live, send, settle
@@ -178,6 +179,14 @@ def test_a_refusal_names_a_role_that_is_let_in(staff):
                 again, _ = undone(getattr(clients[needed], method), url)
                 assert again.status_code != 403 or "This needs the role" not in again.text, f"{method} {route}"
     assert named == set(ROLES)
+
+
+@pytest.mark.one_database
+def test_the_sidebar_leads_to_every_page_that_a_role_may_open_and_to_no_other(staff, sidebar):
+    links = {str(item["link"]) for section in NAVIGATION for item in section["items"]}
+    for client in (staff("finance"), staff()):
+        shown = set(re.findall(r'href="([^"]+)"', client.get("/admin/password_change/").text))
+        assert shown & links == {link for link in links if client.get(link).status_code != 403}
 
 
 @pytest.mark.one_database

@@ -25,7 +25,7 @@ UNGUARDABLE = {"DJANGO_SETTINGS_MODULE": "tests.billing.unguardable", "PYTHONPAT
 @pytest.fixture(scope="module", params=["embedded", pytest.param("production", marks=pytest.mark.services)])
 def four(request):
     services = request.param == "production"
-    with Deployment(services=services, webs=4, env=None if services else UNGUARDABLE) as deployment:
+    with Deployment(services=services, webs=4, env=None if services else UNGUARDABLE, direct=True) as deployment:
         deployment.publish({"providers": [{"id": "acme"}], "items": ITEMS})
         yield deployment
 

@@ -50,7 +50,7 @@ def check_business_goes_on(api, before):
 
 
 def test_an_embedded_backup_taken_while_serving_restores_everything():
-    with Deployment() as deployment:
+    with Deployment(direct=True) as deployment:
         before, backup = do_business(deployment), deployment.directory / "backup"
         backup.mkdir()
         deployment.sql(f"VACUUM INTO '{backup}/routingplane.sqlite3'")
@@ -68,7 +68,7 @@ def test_an_embedded_backup_taken_while_serving_restores_everything():
 
 @pytest.mark.services
 def test_a_dump_taken_while_serving_restores_everything_on_new_servers():
-    with Deployment(services=True) as deployment:
+    with Deployment(services=True, direct=True) as deployment:
         before, dump, tools = do_business(deployment), deployment.directory / "backup.dump", programs.postgres_bin()
         postgres = deployment.postgres
         subprocess.run([tools / "pg_dump", "--format=custom", f"--file={dump}", postgres.url], check=True)
@@ -90,7 +90,7 @@ def test_a_dump_taken_while_serving_restores_everything_on_new_servers():
 
 @pytest.mark.services
 def test_one_command_moves_an_embedded_installation_to_postgresql():
-    with Deployment() as old, Postgres(old.directory) as postgres:
+    with Deployment(direct=True) as old, Postgres(old.directory) as postgres:
         before, login = do_business(old), old.create_user("operator")
         target = {"DATABASE_URL": postgres.url}
         assert "Stop `routingplane serve`" in old.run("move_to_postgres", env=target, check=False).stderr

@@ -19,7 +19,7 @@ SIMULATED = "[Simulated answer]"
 @pytest.fixture(scope="module")
 def demo():
     """The demo's policy and provider. Its two weeks of traffic would only make the start slow."""
-    with Deployment(env={"ROUTINGPLANE_DEMO": "true"}) as site:
+    with Deployment(env={"ROUTINGPLANE_DEMO": "true"}, direct=True) as site:
         policy = yaml.safe_load((CHECKOUT / "routingplane/demo/policy.yaml").read_text())
         for provider in policy["providers"]:
             provider["base_url"] = f"{site.url}/simulated/v1"

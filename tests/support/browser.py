@@ -12,8 +12,19 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOU
 
 
 @contextlib.contextmanager
-def open_page():
-    """Fails on leaving if a page threw an error in a script, or asked another host for anything."""
+def open_browser():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=programs.chromium(), args=FLAGS)
+        with contextlib.closing(browser):
+            yield browser
+
+
+@contextlib.contextmanager
+def open_page(browser):
+    """It shares no cookie with any other.
+
+    Fails on leaving if a page threw an error in a script, or asked another host for anything.
+    """
     faults = []
     expect.set_options(timeout=30_000)
 
@@ -21,13 +32,11 @@ def open_page():
         if request.url.startswith("http") and urlsplit(request.url).hostname not in LOOPBACK:
             faults.append(f"asked another host for {request.url}")
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=programs.chromium(), args=FLAGS)
-        with contextlib.closing(browser):
-            page = browser.new_context(viewport={"width": 1440, "height": 1000}).new_page()
-            page.on("request", note_foreign)
-            page.on("pageerror", lambda error: faults.append(f"script error on {page.url}: {error}"))
-            yield page
+    with contextlib.closing(browser.new_context(viewport={"width": 1440, "height": 1000})) as context:
+        page = context.new_page()
+        page.on("request", note_foreign)
+        page.on("pageerror", lambda error: faults.append(f"script error on {page.url}: {error}"))
+        yield page
     assert not faults, faults
 
 

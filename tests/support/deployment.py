@@ -47,6 +47,19 @@ class Web(Process):
         command = [COMMAND, "serve", "--port", self.port, "--workers", 1]
         super().__init__(name, command, directory, env=env, ready=lambda: answers(self.port, "/readyz"))
 
+    def start_directly(self, home):
+        """Starts the server that `serve` would become, and saves the third of the time that goes on its checks."""
+        from routingplane.server import start
+
+        usual = self.command, self.options
+        self.command = start.granian_command("127.0.0.1", self.port, 1)
+        self.options = {
+            **self.options,
+            "env": self.options["env"] | start.prepare_environment(home, "127.0.0.1", self.port),
+        }
+        self.start(wait=False)
+        self.command, self.options = usual
+
     @property
     def server(self):
         """The child process that answers requests. Its parent replaces it if it dies."""
@@ -66,11 +79,12 @@ class Deployment:
 
     Its parts are `webs`, `worker`, `postgres` and `redis`; each can `kill`, `freeze`, `thaw`, `stop`, `start`
     and `restart`. `api` is a client with an operator key. `durable` makes both servers write to disk as in production.
-    It starts from a copy of a migrated database, unless `blank`.
+    It starts from a copy of a migrated database, unless `blank`. With `direct`, the web processes' first start leaves
+    out what `serve` checks and reads from the environment.
     """
 
-    def __init__(self, *, services=False, webs=1, env=None, durable=False, blank=False):
-        self.services, self.durable, self.blank = services, durable, blank
+    def __init__(self, *, services=False, webs=1, env=None, durable=False, blank=False, direct=False):
+        self.services, self.durable, self.blank, self.direct = services, durable, blank, direct
         self.webs, self.worker, self.postgres, self.redis = [], None, None, None
         self._web_count, self._variables = webs, env or {}
         self._cleanup = contextlib.ExitStack()
@@ -174,7 +188,10 @@ class Deployment:
         parts = [part for part in (*self.webs, self.worker) if part]
         for part in parts:
             self._cleanup.callback(part.kill)
-            part.start(wait=False)
+            if self.direct and part in self.webs:
+                part.start_directly(self.home)
+            else:
+                part.start(wait=False)
         for part in parts:
             part.wait_until_ready()
         self.api = self.client(self.key)

@@ -38,7 +38,9 @@ class Link:
 
     __slots__ = ("_endpoint", "_headers", "_pool", "_signer", "reached")
 
-    def __init__(self, pool: aiohttp.BaseConnector, endpoint: Endpoint, signer: Signer, headers: dict[str, str]) -> None:
+    def __init__(
+        self, pool: aiohttp.BaseConnector, endpoint: Endpoint, signer: Signer, headers: dict[str, str]
+    ) -> None:
         self._pool, self._endpoint, self._signer, self._headers = pool, endpoint, signer, headers
         self.reached = False
 

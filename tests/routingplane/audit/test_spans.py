@@ -79,7 +79,7 @@ def server(receiver, provider):
     }
     items = [{"id": name, "provider": "local", "price": {"input": 1, "output": 2}} for name in ("shaky", "steady")]
     rules = [{"id": "all", "name": "Everyone", "target": {"model": "shaky", "fallbacks": ["steady"]}}]
-    with Deployment(env=variables) as deployment:
+    with Deployment(env=variables, direct=True) as deployment:
         deployment.publish({"providers": [{"id": "local", "base_url": provider.url}], "items": items, "rules": rules})
         yield deployment
 

@@ -137,7 +137,7 @@ def provider():
 
 @pytest.fixture(scope="session")
 def server():
-    with Deployment(env=ENVIRONMENT) as deployment:
+    with Deployment(env=ENVIRONMENT, direct=True) as deployment:
         yield deployment
 
 

@@ -165,7 +165,7 @@ def test_the_client_manages_a_judge(world):
 
 
 def test_a_server_that_stops_settles_the_judges_calls_and_writes_its_scores(provider):
-    with Deployment(env=ENVIRONMENT) as deployment:
+    with Deployment(env=ENVIRONMENT, direct=True) as deployment:
         turn_on(world := World(deployment, provider))
         provider.script("large-model", stalls, answers(completion(VERDICT)))
         world.ask()

@@ -132,7 +132,7 @@ def test_many_fast_streams_are_sent_in_groups_and_arrive_whole(hasty, tmp_path):
             return list(iter(link.getresponse().read1, b""))
 
     env = {"SSL_CERT_FILE": str(tmp_path / "certificate.pem"), "ROUTINGPLANE_GATEWAY_GATHER_SECONDS": "0.2"}
-    with Deployment(env=env) as deployment, ThreadPoolExecutor(STREAMS) as pool:
+    with Deployment(env=env, direct=True) as deployment, ThreadPoolExecutor(STREAMS) as pool:
         deployment.publish(
             {"providers": [{"id": "lab", "base_url": hasty}], "items": [{"id": "only", "provider": "lab"}]}
         )

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.services
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Deployment(services=True, webs=2, env=ENVIRONMENT) as deployment:
+    with Deployment(services=True, webs=2, env=ENVIRONMENT, direct=True) as deployment:
         yield deployment
 
 

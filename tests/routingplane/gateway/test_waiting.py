@@ -17,7 +17,7 @@ SLOW_FAILURE = streams(chunk({"role": "assistant"}), 0.5, BREAK)
 @pytest.fixture(scope="module")
 def server():
     waits = {"ROUTINGPLANE_GATEWAY_KEEP_ALIVE_SECONDS": "0.05", "ROUTINGPLANE_GATEWAY_ANSWER_SECONDS": "0.5"}
-    with Deployment(env=ENVIRONMENT | waits) as deployment:
+    with Deployment(env=ENVIRONMENT | waits, direct=True) as deployment:
         yield deployment
 
 
