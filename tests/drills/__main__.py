@@ -16,7 +16,7 @@ def main():
     names = [fault.name for fault in FAULTS]
     parser = argparse.ArgumentParser("make drills", description=__doc__)
     parser.add_argument("faults", nargs="*", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--short", action="store_true", help="one fault of each kind, as in CI")
+    parser.add_argument("--short", action="store_true", help="one fault of each kind")
     parser.add_argument("--seconds", type=float, default=3, help="how long an outage is watched; default: %(default)s")
     parser.add_argument("--logs", action="store_true", help="print what the servers logged")
     options = parser.parse_args()

@@ -37,7 +37,9 @@ class Login(NamedTuple):
 
 
 def clean_environment(**variables):
-    return {name: os.environ[name] for name in INHERITED if name in os.environ} | {"PYTHONUNBUFFERED": "1"} | variables
+    # No test's server has a use for the public certificate authorities, and they are slow to load.
+    usual = {"PYTHONUNBUFFERED": "1", "SSL_CERT_FILE": os.devnull}
+    return {name: os.environ[name] for name in INHERITED if name in os.environ} | usual | variables
 
 
 class Web(Process):

@@ -1,4 +1,5 @@
 import itertools
+import ssl
 from functools import cached_property
 
 import anthropic
@@ -13,6 +14,8 @@ SECRET = "sk-marker-0123456789abcdef"
 ENVIRONMENT = {"LOCAL_API_KEY": SECRET, "ROUTINGPLANE_DEMO": "true"}
 PROTOCOLS = ("chat", "responses", "messages", "gemini", "converse")
 HI = [{"role": "user", "content": "Hi"}]
+# Each client would otherwise load the certificate authorities again.
+TRUST = ssl.create_default_context()
 _numbers = itertools.count()
 
 
@@ -38,13 +41,15 @@ class World:
             "api_key": self.deployment.key,
             "max_retries": 0,
             "timeout": 20,
+            "http_client": openai.DefaultHttpxClient(verify=TRUST),
         }
         return openai.OpenAI(**usual | options, default_headers={"X-Routing-Project": self.project})
 
     @cached_property
     def anthropic(self):
         options = {"max_retries": 0, "timeout": 20, "default_headers": {"X-Routing-Project": self.project}}
-        return anthropic.Anthropic(base_url=self.url, api_key=self.deployment.key, **options)
+        http_client = anthropic.DefaultHttpxClient(verify=TRUST)
+        return anthropic.Anthropic(base_url=self.url, api_key=self.deployment.key, http_client=http_client, **options)
 
     def close(self):
         self.sdk.close()
