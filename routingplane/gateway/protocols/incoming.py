@@ -1,10 +1,10 @@
 """A caller's request, with what routing needs to know of it."""
 
-from hashlib import sha256
 from itertools import groupby
 from operator import attrgetter
 
 from msgspec import Raw, Struct
+from xxhash import xxh3_128
 
 from routingplane.gateway.protocols.fields import NULL, Fields, is_empty, join, text_of
 from routingplane.gateway.protocols.neutral import (
@@ -138,16 +138,17 @@ class Incoming(Struct):
         return turns[: next((at for at, turn in enumerate(turns) if turn.role in roles), len(turns))]
 
     def _digest(self, turns: list[Turn]) -> bytes:
+        """Quick, not secure: it is compared only within a project, and only a keyed digest of it is stored."""
         if self.door == "embeddings":
             return b""
         # Only the first tools count, and by name: an agent rewords its tools and loads more as it goes.
-        found = sha256(join([tool.name for tool in self.request.tools[:8]]))
+        found = xxh3_128(join([tool.name for tool in self.request.tools[:8]]))
         for turn in turns:
             for part in turn.parts:
                 said = part.text if isinstance(part, Text) else part.data or part.url if isinstance(part, Media) else ""
                 found.update(f"\0{turn.role}\0".encode())
                 found.update((said or "").encode())
-        return found.digest()[:16]
+        return found.digest()
 
     def _tool_tokens(self) -> int:
         size = sum([_json_tokens(self.fields.get(name, NULL)) for name in ("tools", "functions")])
