@@ -37,9 +37,7 @@ class Login(NamedTuple):
 
 
 def clean_environment(**variables):
-    # No test's server has a use for the public certificate authorities, and they are slow to load.
-    usual = {"PYTHONUNBUFFERED": "1", "SSL_CERT_FILE": os.devnull}
-    return {name: os.environ[name] for name in INHERITED if name in os.environ} | usual | variables
+    return {name: os.environ[name] for name in INHERITED if name in os.environ} | {"PYTHONUNBUFFERED": "1"} | variables
 
 
 class Web(Process):
@@ -177,6 +175,8 @@ class Deployment:
             self.directory.chmod(0o711)
         self.home = self.directory / "home"
         self.env = clean_environment(ROUTINGPLANE_HOME=str(self.home), LOCAL_API_KEY=PROVIDER_KEY)
+        # No test's server has a use for the public certificate authorities, and they are slow to load.
+        self.env["SSL_CERT_FILE"] = os.devnull
         if self.services:
             self.postgres = self._cleanup.enter_context(Postgres(self.directory, durable=self.durable))
             self.redis = self._cleanup.enter_context(Redis(self.directory, persistent=self.durable))
