@@ -1,7 +1,6 @@
 """Follows the ledger in the order of its ids, and adds each entry to the sums once. No request waits for this."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from hashlib import blake2b
@@ -13,10 +12,11 @@ from django.db.models import Max
 
 from billing.models import Entry
 from billing.spend.layout import METADATA, PERIODS, VIEWS, start_of
-from billing.spend.measures import NOTHING, Spend, Totals, measure, spending, total
+from billing.spend.measures import NOTHING, Spend, Totals, measure, spending
 from billing.spend.models import Progress, Sum
 from routingplane.core import database
 from routingplane.core.bulk import Insert
+from routingplane.core.sums import sum_by_key
 
 BATCH = 2000
 # The more entries are summed at once, the fewer rows are written for each. On SQLite, requests wait for a batch.
@@ -106,19 +106,12 @@ def _groups(spend: Spend) -> Iterator[tuple[str, ...]]:
             yield METADATA + name, spend.project, "", "", "", "", value
 
 
-def _summed(pairs: Iterable[tuple[tuple, tuple]]) -> dict[tuple, tuple]:
-    parts = defaultdict(list)
-    for key, part in pairs:
-        parts[key].append(part)
-    return {key: total(each) if len(each) > 1 else each[0] for key, each in parts.items()}
-
-
 def _store(spends: Iterable[Spend]) -> list[str]:
     """Returns the ids of the sums that it changed."""
     by_hour = ((start_of("hour", each.period_at), each) for each in spends)
-    hours = _summed(((hour, group), each.totals) for hour, each in by_hour for group in _groups(each))
+    hours = sum_by_key(((hour, group), each.totals) for hour, each in by_hour for group in _groups(each))
     start_of_hours = cache(start_of)
-    sums = _summed(
+    sums = sum_by_key(
         ((view, period, start_of_hours(period, hour), *values), totals)
         for (hour, (view, *values)), totals in hours.items()
         for period in PERIODS

@@ -4,17 +4,18 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from hashlib import blake2b
-from operator import add, itemgetter
+from operator import itemgetter
 
 from django.db import connection, transaction
 from django.db.models import Max, Min
 
 from routingplane.audit import retention
-from routingplane.audit.aggregate import HOUR, NOTHING, Cell, Sums, decode, tally
+from routingplane.audit.aggregate import HOUR, Cell, Sums, decode, tally
 from routingplane.audit.models import Change, Result, Rollup
 from routingplane.audit.rows import WITHOUT_RECORD, Row
 from routingplane.core import database
 from routingplane.core.bulk import Insert
+from routingplane.core.sums import sum_by_key
 
 # Each view is grouped by time, project and scene as well. Several narrow views stay small where one wide one would not.
 VIEWS = {
@@ -63,20 +64,13 @@ def _places(cell: Cell) -> Iterator[tuple[str, tuple]]:
         yield from (("outside", (cell.scene, rule)) for rule in cell.outside_rules)
 
 
-def _summed(pairs: Iterable[tuple[tuple, tuple]]) -> dict[tuple, tuple]:
-    sums: dict[tuple, tuple] = {}
-    for key, more in pairs:
-        sums[key] = tuple(map(add, sums.get(key, NOTHING), more))
-    return sums
-
-
 def _rows(cells: Iterable[tuple[Cell, tuple]]) -> list[tuple]:
-    narrow = _summed(
+    narrow = sum_by_key(
         ((view, cell.hour if view in HOURLY else cell.hour // 24 * 24, cell.project, group), sums)
         for cell, sums in cells
         for view, group in _places(cell)
     )
-    totals = _summed(
+    totals = sum_by_key(
         ((view, name, starts, payer, group), sums)
         for (view, hour, project, group), sums in narrow.items()
         for name, starts in ((view, hour // 24 * 24), *([(HOURLY[view], hour)] if view in HOURLY else []))

@@ -1,6 +1,6 @@
 """POST requests over aiohttp's connections, without its ClientSession.
 
-A session's cookies, redirects, tracing and upload task are of no use here, and took a sixth of a web process's time.
+A session's cookies, redirects, tracing and upload task are of no use here, and took an eighth of a web process's time.
 aiohttp still finds hosts, speaks TLS, tunnels through proxies, keeps the pool and parses the answers. This is the only
 module that uses parts of it which its manual does not describe, so pyproject.toml holds it to one minor version.
 
