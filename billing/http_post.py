@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from functools import cache
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from django.utils.translation import gettext_noop
+
+from routingplane.core.proxies import proxy_for
 
 TIMEOUT = 15
 _MAX_ANSWER = 4096
@@ -35,12 +35,6 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _proxy(url: str) -> str | None:
-    """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. aiohttp's `trust_env` would also send the passwords in ~/.netrc."""
-    parts = urlsplit(url)
-    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
-
-
 async def _post(url: str, body: bytes, headers: dict[str, str], read_answer: bool) -> Receipt:
     # Imported late: every command loads the jobs, and few send anything.
     import aiohttp
@@ -49,7 +43,7 @@ async def _post(url: str, body: bytes, headers: dict[str, str], read_answer: boo
     timeout, content = aiohttp.ClientTimeout(total=TIMEOUT), b""
     try:
         async with aiohttp.request(
-            "POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=_proxy(url)
+            "POST", url, data=body, headers=headers, timeout=timeout, allow_redirects=False, proxy=proxy_for(url)
         ) as answer:
             status, wait = answer.status, answer.headers.get("retry-after", "")
             while read_answer and (more := await answer.content.read(_MAX_ANSWER - len(content))):

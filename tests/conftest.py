@@ -54,6 +54,13 @@ def pytest_collection_modifyitems(config, items):
                 item.add_marker(marker)
 
 
+def pytest_sessionfinish(session, exitstatus):
+    # All of the tests that were asked for may belong to the other of `make test`'s two runs.
+    one_of_two = session.config.getoption("--postgres-follows") and not session.config.getoption("--last-failed")
+    if one_of_two and exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        session.exitstatus = pytest.ExitCode.OK
+
+
 def pytest_collection_finish():
     collect_seldom()
     gc.enable()

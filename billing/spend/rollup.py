@@ -117,7 +117,9 @@ def _store(spends: Iterable[Spend]) -> list[str]:
         for period in PERIODS
     )
     # The key's own text could be longer than an index allows.
-    rows = [(blake2b(ascii(key).encode(), digest_size=16).hexdigest(), *key, *each) for key, each in sums.items()]
+    rows: list[tuple] = [
+        (blake2b(ascii(key).encode(), digest_size=16).hexdigest(), *key, *each) for key, each in sums.items()
+    ]
     for start in range(0, len(rows), BATCH):
         _add(rows[start : start + BATCH])
     return [row[0] for row in rows]

@@ -11,7 +11,6 @@ from billing import thresholds
 from billing.models import Budget, CapChange, Delivery, Entry, Project, Repricing
 from tests.billing.world import ask, budget, project, spend, statuses, turn, usd
 
-pytestmark = pytest.mark.one_database
 PAUSED, REPRICE, STATEMENTS = (f"/admin/money/{name}/" for name in ("paused", "reprice", "statements"))
 SECRET = "/admin/billing/project/secret/"
 HOOK = "http://127.0.0.1:9/a-private-path"

@@ -1,16 +1,17 @@
 """Where a provider takes one protocol, and how it wants requests for one model written."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 from django.conf import settings
 from django.utils.translation import gettext_noop
 from msgspec.structs import replace
 from yarl import URL
 
+from routingplane.core.proxies import proxy_for
 from routingplane.gateway.protocols import Quirks, model_quirks
 from routingplane.gateway.providers.failures import Failure
 from routingplane.gateway.providers.vendors import Vendor, vendor_of
@@ -29,7 +30,7 @@ class Endpoint(NamedTuple):
     vendor: Vendor
     quirks: Quirks
     key_header: str | None
-    proxy: str | None
+    proxy: URL | None
 
     def url(self, path: str) -> URL:
         return _joined(self.base, path)
@@ -71,9 +72,17 @@ def _endpoint(base_url: str, dialect: str, protocol: str, model: str) -> Endpoin
         chat_cache_marks=vendor.marks_for_claude and "claude" in model.lower(),
         cloud=cloud,
     )
-    proxy = getproxies().get("https") if base.scheme == "https" and not proxy_bypass(host) else None
     base = base.with_path(path, encoded=True, keep_query=True)
-    return Endpoint(base, vendor, quirks, _key_header(base, protocol, cloud), proxy)
+    return Endpoint(base, vendor, quirks, _key_header(base, protocol, cloud), _proxy(base))
+
+
+def _proxy(base: URL) -> URL | None:
+    if base.scheme != "https" or not (address := proxy_for(str(base))):
+        return None
+    with suppress(ValueError):
+        if (proxy := URL(address)).host and proxy.scheme in ("http", "https"):
+            return proxy
+    raise Failure("not_configured", cause=gettext_noop("HTTPS_PROXY is not an http or https address"))
 
 
 def _key_header(base: URL, protocol: str, cloud: str | None) -> str | None:

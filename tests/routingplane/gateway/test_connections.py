@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
 import aiohttp
+import psutil
 import pytest
 import uvloop
 from yarl import URL
@@ -20,6 +21,7 @@ from tests.support.processes import free_port
 
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"content-length: 5\r\n\r\nhello"
+TIMED_OUT = b"HTTP/1.1 408 Timeout\r\ncontent-length: 0\r\n\r\n"
 PACKED = gzip.compress(b"hello")
 
 
@@ -80,9 +82,8 @@ async def provider(*answers, context=None, trust=True, hangs_up=False):
 
 def test_a_request_arrives_whole_and_its_connection_is_used_again(run):
     async def scenario():
-        refusal = b"HTTP/1.1 429 Wait\r\nset-cookie: who=ann\r\ncontent-length: 2\r\n\r\nno"
-        async with provider(refusal, HELLO) as server:
-            assert await server.post({"Content-Type": "application/json", "x-title": "Café"}) == (429, b"no")
+        async with provider(OK + b"set-cookie: who=ann\r\ncontent-length: 2\r\n\r\nhi", HELLO) as server:
+            assert await server.post({"Content-Type": "application/json", "x-title": "Café"}) == (200, b"hi")
             assert await server.post(body=(body := bytes(range(256)) * 40_000)) == (200, b"hello")
         assert (len(server.connections), server.bodies) == (1, [b"{}", body])
         start, *lines = server.heads[0].decode().strip().split("\r\n")
@@ -151,20 +152,87 @@ def test_the_rest_of_an_abandoned_answer_reaches_no_other_request(run, first):
     assert run(scenario()) == ((200, b"hello"), 2)
 
 
-def test_a_refusal_is_heard_before_the_request_is_read_and_its_socket_is_freed(run):
-    async def refuse(reader, writer):
-        writer.write(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n")
-        await asyncio.Event().wait()
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "TLS"])
+@pytest.mark.parametrize(
+    "said", [b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n", b""], ids=["refused", "silent"]
+)
+def test_a_request_that_is_never_read_frees_its_socket(run, tls, secure, said):
+    async def scenario():
+        begun = asyncio.Event()
+
+        async def ignore(reader, writer):
+            await reader.readuntil(b"\r\n\r\n")
+            writer.write(said)
+            begun.set()
+            await asyncio.Event().wait()
+
+        async def post():
+            with await Post(pool).send(url, None, {}, bytes(30 << 20)) as response:
+                return response.status
+
+        async with (
+            listening(ignore, tls.server if secure else None) as (url, writers),
+            aiohttp.TCPConnector(ssl=tls.client) as pool,
+        ):
+            posting = asyncio.create_task(post())
+            await begun.wait()
+            own_end = writers[0].get_extra_info("peername")
+            if said:
+                assert await posting == 413
+            else:
+                posting.cancel()
+            async with asyncio.timeout(10):
+                while any(each.laddr == own_end for each in psutil.Process().net_connections("tcp")):
+                    await asyncio.sleep(0.01)
+
+    run(scenario())
+
+
+@pytest.mark.parametrize(
+    "stray", [TIMED_OUT, OK + b"content-length: 3\r\n\r\nold", OK + b"content-length: 9\r\n\r\nol"]
+)
+def test_what_is_written_to_an_idle_connection_answers_no_request(run, stray):
+    async def scenario():
+        async with provider(HELLO, HELLO, HELLO) as server:
+            await server.post()
+            server.connections[0].write(stray)
+            await asyncio.sleep(0.1)
+            return [await server.post() for _ in range(2)], len(server.bodies), len(server.connections)
+
+    assert run(scenario()) == ([(200, b"hello")] * 2, 3, 2)
+
+
+def test_an_answer_that_follows_an_error_reaches_no_other_request(run):
+    """The server gave up on the idle connection just as the request came, and then served it after all."""
 
     async def scenario():
-        async with listening(refuse) as (url, _), aiohttp.TCPConnector() as pool:
-            with await Post(pool).send(url, None, {}, bytes(30 << 20)) as response:
-                reader = response.connection.protocol
-                closed = reader.closed
-            await closed
-            return response.status
+        async with provider(TIMED_OUT, HELLO) as server:
+            assert await server.post() == (408, b"")
+            server.connections[0].write(OK + b"content-length: 4\r\n\r\nlate")
+            return await server.post()
 
-    assert run(scenario()) == 413
+    assert run(scenario()) == (200, b"hello")
+
+
+def test_a_malformed_chunk_ends_the_answer_at_once(run):
+    async def scenario():
+        async with provider(OK + b"transfer-encoding: chunked\r\n\r\n2\r\nhe\r\n") as server:
+            with await Post(server.pool).send(server.url, None, {}, b"{}") as response:
+                assert await response.content.readexactly(2) == b"he"
+                server.connections[0].write(b"ZZZ\r\n")
+                with pytest.raises(TROUBLE) as raised:
+                    await response.content.read()
+        return failure_of(raised.value, "").kind
+
+    assert run(scenario()) == "broken"
+
+
+def test_a_switch_of_protocols_is_not_waited_out(run):
+    async def scenario():
+        async with provider(b"HTTP/1.1 101 Switching\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n") as server:
+            return await server.post()
+
+    assert run(scenario()) == (101, b"")
 
 
 def test_a_request_that_could_not_leave_is_not_taken_for_sent(run, tls):
@@ -208,7 +276,7 @@ def test_tls_through_a_proxy_that_sees_only_its_own_password(run, tls):
     async def scenario():
         secure = provider(HELLO, HELLO, context=tls.server, trust=tls.client)
         async with listening(tunnel) as (url, _), secure as server:
-            proxy = f"http://ann:secret@127.0.0.1:{url.port}"
+            proxy = URL(f"http://ann:secret@127.0.0.1:{url.port}")
             for _ in range(2):
                 assert await server.post({"authorization": "Bearer sk-1"}, proxy=proxy) == (200, b"hello")
         return server.heads

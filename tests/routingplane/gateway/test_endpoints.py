@@ -4,6 +4,7 @@ import pytest
 
 from routingplane.gateway.protocols import read_request, write_request
 from routingplane.gateway.providers.endpoints import endpoint_of
+from routingplane.gateway.providers.failures import Failure
 from routingplane.gateway.upstream import Upstream
 from rules.engine.document import Item, Provider
 
@@ -66,3 +67,28 @@ def test_a_clouds_token_goes_only_to_its_own_hosts_and_those_that_the_server_lis
     settings.CLOUD_TOKEN_HOSTS = ["proxy.test"]
     urls = (VERTEX, "https://proxy.test/v1", OLD_AZURE, "https://aiplatform.googleapis.com.other.test/v1")
     assert [endpoint(url).may_get_token("google") for url in urls] == [True, True, False, False]
+
+
+@pytest.fixture
+def behind(monkeypatch, name):
+    """The proxy of a provider that no earlier test has had."""
+
+    def proxy(address, scheme="https"):
+        monkeypatch.setenv("https_proxy", address)
+        monkeypatch.setenv("no_proxy", "other.test")
+        return endpoint(f"{scheme}://{name}.test/v1").proxy
+
+    return proxy
+
+
+@pytest.mark.parametrize("address", ["http://proxy.test:3128", "proxy.test:3128"])
+def test_a_proxy_may_be_given_without_its_scheme_and_is_only_for_https(behind, address):
+    assert (str(behind(address)), behind(address, "http")) == ("http://proxy.test:3128", None)
+
+
+@pytest.mark.parametrize("address", ["http://ann:pass/word@proxy.test:3128", "socks5://proxy.test:1080", "http://"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(behind, address):
+    with pytest.raises(Failure) as raised:
+        behind(address)
+    assert raised.value.kind == "not_configured"
+    assert raised.value.summary.endswith("HTTPS_PROXY is not an http or https address")

@@ -5,7 +5,6 @@ from routingplane.core.load import Load
 from routingplane.pipeline import capacity, resuming
 from tests.support.inprocess import Api
 
-pytestmark = pytest.mark.one_database
 USAGE = {"input_tokens": 10, "output_tokens": 5}
 
 

@@ -19,7 +19,7 @@ from rules.engine.document import Learned, Rule, Target
 from tests.routingplane.workbench.scenery import audited, cap, go_live, send, settle
 from tests.rules.policies import ITEMS, document, item, rule
 
-pytestmark = [pytest.mark.django_db, pytest.mark.one_database]
+pytestmark = pytest.mark.django_db
 EVERYONE = rule("everyone", "haiku")
 
 

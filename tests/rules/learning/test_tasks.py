@@ -7,8 +7,6 @@ from rules.learning.examples import Example
 from rules.learning.models import Router, Training
 from tests.rules.learning.samples import examples
 
-pytestmark = pytest.mark.one_database
-
 
 @pytest.fixture
 def waiting(db, settings):

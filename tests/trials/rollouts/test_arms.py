@@ -8,7 +8,6 @@ from rules.engine.decide import decide
 from rules.engine.request import SessionFacts
 from tests.trials.rollouts.conftest import ITEMS, RULE
 
-pytestmark = pytest.mark.one_database
 CACHED = {"input_tokens": 5000, "output_tokens": 10}
 
 
