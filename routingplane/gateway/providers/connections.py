@@ -47,7 +47,7 @@ class Response:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
     def __enter__(self) -> Self:
-        if closed := self._reader.closed:
+        if not self.content.is_eof() and (closed := self._reader.closed):
             closed.add_done_callback(self._pass_on_error)
         return self
 
