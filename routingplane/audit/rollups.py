@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import Max, Min
 
 from routingplane.audit import retention
-from routingplane.audit.aggregate import HOUR, Cell, Sums, decode, tally
+from routingplane.audit.aggregate import HOUR, NOTHING, Cell, Sums, decode, tally
 from routingplane.audit.models import Change, Result, Rollup
 from routingplane.audit.rows import WITHOUT_RECORD, Row
 from routingplane.core import database
@@ -50,7 +50,8 @@ def fold(seconds: float = float("inf"), *, wait: bool = True) -> None:
 
 def _fold_batch() -> int:
     if changes := list(Change.objects.order_by("id").values_list("id", "cells")[:_BATCH]):
-        rows = _rows(each for _, cells in changes for each in decode(cells))
+        # A later release, running beside this one, may note more sums.
+        rows = _rows((cell, sums[: len(NOTHING)]) for _, cells in changes for cell, sums in decode(cells))
         with transaction.atomic():
             _store(rows)
             Change.objects.filter(id__in=[number for number, _ in changes]).delete()

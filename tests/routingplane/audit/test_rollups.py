@@ -7,6 +7,7 @@ from django.db import transaction
 from billing.ledger import Line, Posting, post
 from billing.models import Entry
 from routingplane.audit import figures, results, retention, rollups, writer
+from routingplane.audit.aggregate import HOUR, Cell, Sums, note
 from routingplane.audit.models import Change, Refused, Result, Rollup
 from routingplane.audit.record import Call, encode
 from routingplane.core.threads import run_inline
@@ -191,3 +192,11 @@ def test_a_batch_costs_the_same_queries_whatever_its_size(django_assert_max_num_
     assert Change.objects.count() == 1
     with django_assert_max_num_queries(20):
         rollups.fold()
+
+
+def test_a_sum_that_a_later_release_adds_is_ignored():
+    cell, sums = Cell(int(NOON.timestamp() // HOUR), "default", "chat", "run"), Sums(requests=1)
+    note({cell: sums})
+    note({cell: (*sums, 7)})
+    rollups.fold()
+    assert set(Rollup.objects.values_list("requests", flat=True)) == {2}
