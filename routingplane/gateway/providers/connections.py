@@ -67,7 +67,7 @@ class Response:
 
 
 class Post:
-    """One request. `sent` means that the server may have got it."""
+    """Sends requests. `sent` means that a server may have got one of them."""
 
     __slots__ = ("_pool", "sent")
 

@@ -36,13 +36,16 @@ async def close_shared_pool() -> None:
 class Link:
     """Sends the requests of one try to one endpoint. `reached` means that the provider may have got one."""
 
-    __slots__ = ("_endpoint", "_headers", "_pool", "_signer", "reached")
+    __slots__ = ("_endpoint", "_headers", "_post", "_signer")
 
     def __init__(
         self, pool: aiohttp.BaseConnector, endpoint: Endpoint, signer: Signer, headers: dict[str, str]
     ) -> None:
-        self._pool, self._endpoint, self._signer, self._headers = pool, endpoint, signer, headers
-        self.reached = False
+        self._post, self._endpoint, self._signer, self._headers = Post(pool), endpoint, signer, headers
+
+    @property
+    def reached(self) -> bool:
+        return self._post.sent
 
     @property
     def secret(self) -> str:
@@ -50,12 +53,9 @@ class Link:
 
     async def post(self, outgoing: Outgoing) -> Response:
         """The start of a successful answer, to be used in `with`. Raises Failure for any other answer."""
-        url, request = self._endpoint.url(outgoing.path), Post(self._pool)
+        url = self._endpoint.url(outgoing.path)
         headers = self._signer.sign(url, _HEADERS | self._headers | outgoing.headers, outgoing.body)
-        try:
-            response = await request.send(url, self._endpoint.proxy, headers, outgoing.body)
-        finally:
-            self.reached |= request.sent
+        response = await self._post.send(url, self._endpoint.proxy, headers, outgoing.body)
         if response.status < 300:
             return response
         with response:
